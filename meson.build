@@ -1,0 +1,10 @@
+project('elfspace', 'c', 'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+public_include = include_directories('include')
+source_include = include_directories('src')
+threads_dep = dependency('threads')
