@@ -8,3 +8,7 @@ project('elfspace', 'c', 'cpp',
 public_include = include_directories('include')
 source_include = include_directories('src')
 threads_dep = dependency('threads')
+
+if get_option('tests')
+  subdir('test')
+endif

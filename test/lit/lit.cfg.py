@@ -1,0 +1,51 @@
+"""Configures lit. docs/testing.md lists the substitutions."""
+
+import os
+import shlex
+
+import lit.formats
+
+config = globals()["config"]  # lit runs this file with the suite's settings in scope
+
+config.name = "elfspace"
+config.test_format = lit.formats.ShTest(execute_external=True)
+config.suffixes = [".test"]
+config.excludes = ["Inputs"]
+config.available_features |= {config.machine, "cross" if config.cross else "native"}
+
+# LLVM's folder goes last, so that it supplies FileCheck and its kin but hides no system tool.
+llvm_tools = os.path.dirname(os.path.realpath(config.filecheck))
+config.environment["PATH"] += os.pathsep + llvm_tools
+config.environment["LC_ALL"] = "C"
+for variable in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
+    config.environment.pop(variable, None)
+
+words = {}
+for line in config.build_substitutions.split("\n"):
+    name, *words[name] = line.split("\t")
+
+(source_root,) = words["source_root"]
+(libdir,) = words["libdir"]
+fixtures = os.path.join(source_root, "test", "fixtures")
+everywhere = ["-D_GNU_SOURCE", "-I" + fixtures]
+headers = ["-I" + os.path.join(source_root, "include")]
+
+words.update(
+    gcc=["gcc"],
+    gxx=["g++", "-std=c++20"],
+    clang=["clang"],
+    clangxx=["clang++", "-std=c++20"],
+    fixtures=[fixtures],
+    headers=headers,
+    # Debian's gcc passes --as-needed, which would drop the dependencies that a test is about.
+    shared=["-shared", "-fPIC", "-Wl,--no-as-needed", *everywhere],
+    on_glibc=["-pthread", *everywhere],
+    on_elfspace=["-pthread", *everywhere, "-DON_ELFSPACE", *headers,
+                 "-L" + libdir, "-Wl,-rpath," + libdir, "-lelfspace"],
+    **{"ld_" + linker: ["-fuse-ld=" + linker] for linker in ("bfd", "gold", "lld", "mold")},
+)
+
+config.substitutions += [
+    (rf"%{name}\b", shlex.join(value).replace("\\", r"\\")) for name, value in words.items()
+]
+config.substitutions.append((r"%split\b", "rm -rf %t && split-file %s %t && cd %t"))

@@ -1,0 +1,18 @@
+# Each runner leaves a JUnit report here, named after its Meson test, for scripts/test to count.
+reports = meson.current_build_dir()
+
+# Each entry NAME is the substitution %NAME in lit tests; its value is a list of shell words.
+library_dir = meson.project_build_root() / 'src'
+lit_substitutions = {
+  'cc': meson.get_compiler('c').cmd_array(),
+  'cxx': meson.get_compiler('cpp').cmd_array() + ['-std=c++20'],
+  'run': meson.get_external_property('lit_run', []),
+  'build_root': [meson.project_build_root()],
+  'source_root': [meson.project_source_root()],
+  'libdir': [library_dir],
+  'libelfspace': [library_dir / 'libelfspace.so'],
+}
+# What must be built before lit runs.
+lit_depends = []
+
+subdir('lit')
