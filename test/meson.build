@@ -15,4 +15,5 @@ lit_substitutions = {
 # What must be built before lit runs.
 lit_depends = []
 
+subdir('unit')
 subdir('lit')

@@ -5,12 +5,14 @@ import shlex
 
 import lit.formats
 
-config = globals()["config"]  # lit runs this file with the suite's settings in scope
+# lit runs this file with these two in scope.
+config, lit_config = globals()["config"], globals()["lit_config"]
 
 config.name = "elfspace"
 config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".test"]
 config.excludes = ["Inputs"]
+lit_config.maxIndividualTestTime = 300
 config.available_features |= {config.machine, "cross" if config.cross else "native"}
 
 # LLVM's folder goes last, so that it supplies FileCheck and its kin but hides no system tool.
