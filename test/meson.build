@@ -16,4 +16,5 @@ lit_substitutions = {
 lit_depends = []
 
 subdir('unit')
+subdir('support')
 subdir('lit')

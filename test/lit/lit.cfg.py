@@ -19,6 +19,7 @@ config.available_features |= {config.machine, "cross" if config.cross else "nati
 llvm_tools = os.path.dirname(os.path.realpath(config.filecheck))
 config.environment["PATH"] += os.pathsep + llvm_tools
 config.environment["LC_ALL"] = "C"
+config.environment["ELFSPACE_TEST_FULL"] = os.environ.get("ELFSPACE_TEST_FULL", "0")
 for variable in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
     config.environment.pop(variable, None)
 
