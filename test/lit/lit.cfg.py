@@ -12,7 +12,7 @@ config.name = "elfspace"
 config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".test"]
 config.excludes = ["Inputs"]
-lit_config.maxIndividualTestTime = 300
+lit_config.maxIndividualTestTime = int(lit_config.params.get("timeout", "300"))
 config.available_features |= {config.machine, "cross" if config.cross else "native"}
 
 # LLVM's folder goes last, so that it supplies FileCheck and its kin but hides no system tool.
@@ -39,6 +39,7 @@ words.update(
     clang=["clang"],
     clangxx=["clang++", "-std=c++20"],
     fixtures=[fixtures],
+    graphs=[lit_config.params.get("graphs", "30")],
     headers=headers,
     # Debian's gcc passes --as-needed, which would drop the dependencies that a test is about.
     shared=["-shared", "-fPIC", "-Wl,--no-as-needed", *everywhere],

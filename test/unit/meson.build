@@ -3,7 +3,7 @@ if not catch_dep.found()
   catch_headers = dependency('catch2')
   catch_dep = declare_dependency(
     dependencies: catch_headers,
-    link_with: static_library('catch_main', 'catch_main.cpp',
+    link_with: static_library('catch_main', 'catch_main.cc',
       dependencies: catch_headers,
       override_options: ['optimization=0', 'debug=false'],
     ),
