@@ -3,7 +3,7 @@ dropin_exports = meson.current_source_dir() / 'exports.map'
 # Sanitizers and allocators call dlsym() before they are ready, so this code is never instrumented,
 # and is bound before it runs.
 libelfspace_dlmopen = shared_library('elfspace-dlmopen',
-  'dropin.cpp', 'next.cpp', '../../arch/dropin_entries.S',
+  'dropin.cc', 'next.cc', '../../arch/dropin_entries.S',
   include_directories: source_include,
   dependencies: elfspace_dep,
   gnu_symbol_visibility: 'hidden',
@@ -13,13 +13,4 @@ libelfspace_dlmopen = shared_library('elfspace-dlmopen',
   version: meson.project_version(),
   install: true,
   install_rpath: '$ORIGIN',
-)
-
-# --as-needed would drop the library from a program whose only dlmopen() is in a dependency.
-import('pkgconfig').generate(
-  name: 'elfspace-dlmopen',
-  description: 'Serves the dlmopen() of an unmodified program with elfspace',
-  libraries: [
-    '-L${libdir}', '-Wl,--push-state,--no-as-needed', '-lelfspace-dlmopen', '-Wl,--pop-state',
-  ],
 )

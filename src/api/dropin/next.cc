@@ -61,7 +61,8 @@ void* find_in_libc(const char* name) {
   const auto* buckets = reinterpret_cast<const uint32_t*>(bloom + header->bloom_words);
   const auto* strings = table<char>(libc, DT_STRTAB);
 
-  const auto* symbol = table<Elf64_Sym>(libc, DT_SYMTAB) + buckets[gnu_hash(name) % header->buckets];
+  const auto* symbol =
+      table<Elf64_Sym>(libc, DT_SYMTAB) + buckets[gnu_hash(name) % header->buckets];
   while (!same_text(strings + symbol->st_name, name)) ++symbol;
   return reinterpret_cast<void*>(libc.l_addr + symbol->st_value);
 }

@@ -1,0 +1,128 @@
+#include "cli/audit.h"
+
+#include <zlib.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "cli/elf_file.h"
+#include "cli/escape.h"
+
+namespace elfspace::cli {
+namespace {
+
+const std::string debug_root = "/usr/lib/debug";
+
+bool covers(const GElf_Phdr& segment, const GElf_Shdr& section) {
+  const GElf_Addr start = section.sh_addr - segment.p_vaddr;
+  return segment.p_type == PT_LOAD && section.sh_addr >= segment.p_vaddr &&
+         start <= segment.p_memsz && section.sh_size <= segment.p_memsz - start;
+}
+
+// Says how `section` contradicts the segments, or returns null.
+const char* disagreement(const GElf_Shdr& section, const std::vector<GElf_Phdr>& segments) {
+  const bool has_bytes = section.sh_type != SHT_NOBITS;
+  const bool takes_no_room = section.sh_size == 0 || (!has_bytes && (section.sh_flags & SHF_TLS));
+  if (!(section.sh_flags & SHF_ALLOC) || takes_no_room) return nullptr;
+
+  for (const GElf_Phdr& segment : segments) {
+    if (!covers(segment, section)) continue;
+    const GElf_Addr start = section.sh_addr - segment.p_vaddr;
+    if (has_bytes && (section.sh_offset - segment.p_offset != start ||
+                      start + section.sh_size > segment.p_filesz)) {
+      return "is not where its segment has it in the file";
+    }
+    if ((section.sh_flags & SHF_EXECINSTR) && !(segment.p_flags & PF_X)) {
+      return "is executable, but its segment is not";
+    }
+    if ((section.sh_flags & SHF_WRITE) && !(segment.p_flags & PF_W)) {
+      return "is writable, but its segment is not";
+    }
+    return nullptr;
+  }
+  return "lies outside the loaded segments";
+}
+
+void audit_sections(const ElfFile& file, const std::string& path, std::vector<Warning>& warnings) {
+  const auto warn = [&](const std::string& cause) {
+    warnings.push_back({"section-mismatch", path, path + ": " + cause});
+  };
+  GElf_Ehdr header;
+  if (gelf_getehdr(file.handle(), &header) && header.e_shoff != 0 && file.sections().empty()) {
+    warn("the section table cannot be read");
+  }
+  for (const Section& section : file.sections()) {
+    if (const char* cause = disagreement(section.header, file.segments())) {
+      warn("section " + section.name + " " + cause);
+    }
+  }
+}
+
+bool has_dwarf(const ElfFile& file) {
+  const Section* info = file.section(".debug_info");
+  if (info == nullptr) info = file.section(".zdebug_info");
+  return info != nullptr && info->header.sh_type != SHT_NOBITS;
+}
+
+// In hexadecimal; empty if the file has none.
+std::string build_id(const ElfFile& file) {
+  const Section* section = file.section(".note.gnu.build-id");
+  Elf_Data* data = section != nullptr ? elf_getdata(section->handle, nullptr) : nullptr;
+  GElf_Nhdr note;
+  size_t name = 0;
+  size_t id = 0;
+  if (gelf_getnote(data, 0, &note, &name, &id) == 0 || note.n_type != NT_GNU_BUILD_ID) return {};
+  return hexadecimal({static_cast<const char*>(data->d_buf) + id, note.n_descsz});
+}
+
+bool has_dwarf_by_build_id(const ElfFile& file) {
+  const std::string id = build_id(file);
+  if (id.empty()) return false;
+  const auto debug =
+      ElfFile::open(debug_root + "/.build-id/" + id.substr(0, 2) + "/" + id.substr(2) + ".debug");
+  return debug && has_dwarf(*debug) && build_id(*debug) == id;
+}
+
+// .gnu_debuglink holds a file name and, in its last word, the CRC-32 of that file.
+bool has_dwarf_by_link(const ElfFile& file, const std::string& path) {
+  const Section* section = file.section(".gnu_debuglink");
+  const Elf_Data* link = section != nullptr ? elf_rawdata(section->handle, nullptr) : nullptr;
+  uint32_t checksum = 0;
+  if (link == nullptr || link->d_buf == nullptr || link->d_size <= sizeof checksum) return false;
+  const auto* contents = static_cast<const char*>(link->d_buf);
+  const size_t name_room = link->d_size - sizeof checksum;
+  const std::string name{contents, strnlen(contents, name_room)};
+  std::memcpy(&checksum, contents + name_room, sizeof checksum);
+
+  std::error_code ignored;
+  const std::string folder = std::filesystem::canonical(path, ignored).parent_path();
+  for (const std::filesystem::path place : {folder, folder + "/.debug", debug_root + folder}) {
+    const auto debug = ElfFile::open(place / name);
+    if (!debug || !has_dwarf(*debug)) continue;
+    const std::string_view bytes = debug->bytes();
+    if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == checksum) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void audit(Load& load) {
+  for (const Dependency& library : load.libraries()) {
+    const auto file = library.is_shared() ? std::nullopt : ElfFile::open(library.path);
+    if (!file) continue;
+    audit_sections(*file, library.path, load.warnings);
+
+    // Few systems have debug information for every dependency, and the user asked about the root.
+    if (library.referrer.empty() && !has_dwarf(*file) && !has_dwarf_by_build_id(*file) &&
+        !has_dwarf_by_link(*file, library.path)) {
+      load.warnings.push_back(
+          {"no-debug-info", library.path,
+           library.path + ": no debug information in the file, by build id or by debug link"});
+    }
+  }
+}
+
+}  // namespace elfspace::cli

@@ -1,0 +1,178 @@
+#include "cli/load.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <elfspace/elfspace.hpp>
+#include <set>
+
+namespace elfspace::cli {
+namespace {
+
+std::string or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+// To the loader a bare name is one to search for, but whoever types one may mean the file here.
+std::string as_request(const std::string& library) {
+  const bool is_bare = !library.empty() && library.find('/') == std::string::npos;
+  return is_bare && access(library.c_str(), F_OK) == 0 ? "./" + library : library;
+}
+
+void record_error(Load& load, const Event& event) {
+  const LoadError& error =
+      load.errors.emplace_back(LoadError{event.error, or_empty(event.text), or_empty(event.name),
+                                         or_empty(event.version), or_empty(event.referrer)});
+  if (error.name.empty()) return;
+  if (error.code == ELFSPACE_ERROR_MISSING_SYMBOL) {
+    load.bindings.push_back({error.name, error.version, error.referrer, "", true});
+  } else if (!error.is_about_symbols()) {
+    load.dependencies.push_back({error.name, "", error.referrer});
+  }
+}
+
+void record(Load& load, const Event& event) {
+  const std::string name = or_empty(event.name);
+  const std::string path = or_empty(event.path);
+  const std::string referrer = or_empty(event.referrer);
+  switch (event.kind) {
+    case ELFSPACE_EVENT_LIBRARY:
+      load.dependencies.push_back({name, path, referrer, event.found_by, event.sharing});
+      break;
+    case ELFSPACE_EVENT_BINDING:
+      load.bindings.push_back({name, or_empty(event.version), referrer, path});
+      break;
+    case ELFSPACE_EVENT_WARNING:
+      load.warnings.push_back({name, path, or_empty(event.text)});
+      break;
+    case ELFSPACE_EVENT_ERROR:
+      record_error(load, event);
+      break;
+    default:
+      break;
+  }
+}
+
+}  // namespace
+
+bool Dependency::is_shared() const {
+  return sharing == ELFSPACE_SHARED_GLIBC || sharing == ELFSPACE_SHARED_RUNTIME ||
+         sharing == ELFSPACE_SHARED_BY_PATTERN;
+}
+
+bool LoadError::is_about_symbols() const {
+  return code == ELFSPACE_ERROR_MISSING_SYMBOL || code == ELFSPACE_ERROR_MISSING_VERSION;
+}
+
+std::vector<Dependency> Load::libraries() const {
+  std::vector<Dependency> distinct;
+  std::set<std::string_view> seen;
+  for (const Dependency& dependency : dependencies) {
+    if (!dependency.path.empty() && seen.insert(dependency.path).second) {
+      distinct.push_back(dependency);
+    }
+  }
+  return distinct;
+}
+
+bool Load::is_complete() const {
+  return std::all_of(errors.begin(), errors.end(),
+                     [](const LoadError& error) { return error.is_about_symbols(); });
+}
+
+Load rehearse(const std::string& library, const LoadSettings& settings, Bindings bindings) {
+  Options options;
+  options.search_paths = settings.search_paths;
+  options.share = settings.share;
+  options.keep_private = settings.keep_private;
+
+  uint32_t events = ELFSPACE_EVENT_LIBRARY | ELFSPACE_EVENT_ERROR | ELFSPACE_EVENT_WARNING;
+  if (bindings == Bindings::record) events |= ELFSPACE_EVENT_BINDING;
+
+  Load load;
+  load.library = library;
+  load.loads = dry_run(
+      as_request(library), events, [&load](const Event& event) { record(load, event); }, options,
+      settings.lazy ? RTLD_LAZY : RTLD_NOW);
+  return load;
+}
+
+Term term(elfspace_found_by found_by) {
+  switch (found_by) {
+    case ELFSPACE_FOUND_BY_PATH:
+      return {"path", "by path"};
+    case ELFSPACE_FOUND_BY_SEARCH_PATHS:
+      return {"search-path", "by --search-path"};
+    case ELFSPACE_FOUND_BY_RPATH:
+      return {"rpath", "by RPATH"};
+    case ELFSPACE_FOUND_BY_LD_LIBRARY_PATH:
+      return {"ld-library-path", "by LD_LIBRARY_PATH"};
+    case ELFSPACE_FOUND_BY_RUNPATH:
+      return {"runpath", "by RUNPATH"};
+    case ELFSPACE_FOUND_BY_CACHE:
+      return {"cache", "by ld.so.cache"};
+    case ELFSPACE_FOUND_BY_DEFAULT_FOLDER:
+      return {"default-folder", "in a default folder"};
+    case ELFSPACE_FOUND_BY_HOST:
+      return {"host", "from the host"};
+    case ELFSPACE_FOUND_BY_LINK:
+      return {"link", "by a link"};
+    case ELFSPACE_FOUND_BY_DESCRIPTOR:
+      return {"descriptor", "from a descriptor"};
+    case ELFSPACE_FOUND_BY_MEMORY:
+      return {"memory", "from memory"};
+  }
+  return {"unknown", "unknown"};
+}
+
+Term term(elfspace_sharing sharing) {
+  switch (sharing) {
+    case ELFSPACE_PRIVATE:
+      return {"default", "private"};
+    case ELFSPACE_PRIVATE_BY_PATTERN:
+      return {"pattern", "private: matches --private"};
+    case ELFSPACE_PRIVATE_BUNDLED:
+      return {"bundled", "private: a bundled runtime"};
+    case ELFSPACE_SHARED_GLIBC:
+      return {"glibc", "shared: part of glibc"};
+    case ELFSPACE_SHARED_RUNTIME:
+      return {"runtime", "shared: a runtime library"};
+    case ELFSPACE_SHARED_BY_PATTERN:
+      return {"pattern", "shared: matches --share"};
+    case ELFSPACE_LINKED:
+      return {"link", "another namespace's"};
+  }
+  return {"unknown", "unknown"};
+}
+
+std::string_view key(elfspace_error code) {
+  switch (code) {
+    case ELFSPACE_OK:
+      return "none";
+    case ELFSPACE_ERROR_ARGUMENT:
+      return "argument";
+    case ELFSPACE_ERROR_NOT_FOUND:
+      return "not-found";
+    case ELFSPACE_ERROR_ACCESS:
+      return "access";
+    case ELFSPACE_ERROR_NOT_A_LIBRARY:
+      return "not-a-library";
+    case ELFSPACE_ERROR_WRONG_MACHINE:
+      return "wrong-machine";
+    case ELFSPACE_ERROR_DAMAGED:
+      return "damaged";
+    case ELFSPACE_ERROR_UNSUPPORTED:
+      return "unsupported";
+    case ELFSPACE_ERROR_MISSING_VERSION:
+      return "missing-version";
+    case ELFSPACE_ERROR_MISSING_SYMBOL:
+      return "missing-symbol";
+    case ELFSPACE_ERROR_LIMIT:
+      return "limit";
+    case ELFSPACE_ERROR_RESOURCE:
+      return "resource";
+    case ELFSPACE_ERROR_HOST:
+      return "host";
+  }
+  return "unknown";
+}
+
+}  // namespace elfspace::cli

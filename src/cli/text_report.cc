@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "cli/escape.h"
+#include "cli/report.h"
+
+namespace elfspace::cli {
+namespace {
+
+enum class Style { bold = 1, dim = 2, red = 31, green = 32, yellow = 33 };
+
+std::string count(size_t number, const std::string& one, const std::string& many) {
+  return std::to_string(number) + " " + (number == 1 ? one : many);
+}
+
+std::string describe(const Symbol& symbol) {
+  std::string text = std::string{symbol.binding} + " " + std::string{symbol.type};
+  if (symbol.binding == "local") return text + ", not exported";
+  if (symbol.version.empty()) return text;
+  return text + (symbol.is_default ? ", version " : ", old version ") + symbol.version;
+}
+
+void print_message(std::ostream& out, const std::string& label, const std::string& message) {
+  std::istringstream lines{message};
+  std::string prefix = label;
+  for (std::string line; std::getline(lines, line); prefix = "  ") {
+    out << prefix << printable(line) << '\n';
+  }
+}
+
+class TextReport final : public Report {
+ public:
+  explicit TextReport(bool colour) : colour_(colour) {}
+
+  void tree(const Load& load) override {
+    std::map<std::string_view, std::vector<const Dependency*>> needs;
+    for (const Dependency& each : load.dependencies) needs[each.referrer].push_back(&each);
+
+    // Depth first, on a stack of our own: the depth is the input's to choose.
+    struct Line {
+      const Dependency* dependency;
+      std::string branch;
+      std::string indent_below;
+    };
+    std::vector<Line> pending;
+    for (const Dependency* root : needs[""]) pending.push_back({root, "", ""});
+    std::set<std::string_view> shown;
+    while (!pending.empty()) {
+      const Line line = std::move(pending.back());
+      pending.pop_back();
+      const std::string& path = line.dependency->path;
+      const bool is_repeat = !path.empty() && !shown.insert(path).second;
+      std::cout << line.branch << tree_entry(*line.dependency, is_repeat) << '\n';
+      if (is_repeat || path.empty()) continue;
+
+      const auto& children = needs[path];
+      for (auto child = children.rbegin(); child != children.rend(); ++child) {
+        const bool is_last = child == children.rbegin();
+        pending.push_back({*child, line.indent_below + (is_last ? "└── " : "├── "),
+                           line.indent_below + (is_last ? "    " : "│   ")});
+      }
+    }
+    complain_if_incomplete(load);
+  }
+
+  void check(const std::vector<Load>& loads) override {
+    for (const Load& load : loads) {
+      std::cout << paint(Style::bold, load.library) << ": "
+                << (load.loads ? paint(Style::green, "would load")
+                               : paint(Style::red, "would not load"))
+                << '\n';
+      for (const LoadError& error : load.errors) {
+        print_message(std::cout, "  " + paint(Style::red, "error") + ": ", error.message);
+      }
+      for (const Warning& warning : load.warnings) {
+        print_message(std::cout, "  " + paint(Style::yellow, "warning") + ": ",
+                      warning.message + " [" + warning.kind + "]");
+      }
+    }
+  }
+
+  void why(const Load& load, const std::string& query,
+           const std::vector<SymbolStory>& stories) override {
+    for (const SymbolStory& story : stories) {
+      std::cout << heading(story.symbol) << '\n';
+      if (story.definitions.empty()) std::cout << "  defined by no library\n";
+      for (const Definition& each : story.definitions) {
+        std::cout << "  defined by " << printable(each.path) << ' ' << aside(describe(each.symbol))
+                  << (each.wins ? " " + paint(Style::green, "wins") : "") << '\n';
+      }
+      if (story.uses.empty()) std::cout << "  used by no library\n";
+      for (const Binding& use : story.uses) {
+        std::cout << "  used by " << printable(use.referrer)
+                  << (use.version.empty() ? "" : " " + aside("version " + use.version)) << ": "
+                  << outcome(use) << '\n';
+      }
+    }
+    if (stories.empty() && !load.libraries().empty()) {
+      std::cout << printable(query) << " is neither defined nor used by " << printable(load.library)
+                << " or its dependencies\n";
+    }
+    complain_if_incomplete(load);
+  }
+
+  void clashes(const std::vector<Load>& loads, const Clashes& clashes) override {
+    for (const Clash& clash : clashes.sonames) {
+      std::cout << paint(Style::bold, clash.name) << " names different files\n";
+      print_rivals(clash);
+    }
+    for (const Clash& clash : clashes.symbols) {
+      std::cout << heading(clash.name) << '\n';
+      print_rivals(clash);
+    }
+    if (!clashes.symbols.empty()) {
+      std::cout << count(clashes.symbols.size(), "symbol clashes", "symbols clash") << '\n';
+    } else if (std::all_of(loads.begin(), loads.end(), std::mem_fn(&Load::is_complete))) {
+      std::cout << "no symbols clash\n";
+    }
+    for (const Load& load : loads) complain_if_incomplete(load);
+  }
+
+ private:
+  [[nodiscard]] std::string paint(Style style, std::string_view text) const {
+    if (!colour_) return printable(text);
+    return "\033[" + std::to_string(static_cast<int>(style)) + "m" + printable(text) + "\033[0m";
+  }
+
+  [[nodiscard]] std::string aside(const std::string& text) const {
+    return paint(Style::dim, "(" + text + ")");
+  }
+
+  [[nodiscard]] std::string heading(const std::string& symbol) const {
+    const std::string plain = demangle(symbol);
+    return paint(Style::bold, plain) + (plain == symbol ? "" : " " + aside(symbol));
+  }
+
+  [[nodiscard]] std::string tree_entry(const Dependency& entry, bool is_repeat) const {
+    if (entry.path.empty()) return printable(entry.name) + " => " + paint(Style::red, "missing");
+    if (is_repeat) return printable(entry.name) + " " + aside("see above");
+    return paint(entry.is_shared() ? Style::dim : Style::bold, entry.name) +
+           (entry.name == entry.path ? "" : " => " + printable(entry.path)) + " " +
+           aside(std::string{term(entry.found_by).phrase} + "; " +
+                 std::string{term(entry.sharing).phrase});
+  }
+
+  [[nodiscard]] std::string outcome(const Binding& use) const {
+    if (use.required) return paint(Style::red, "undefined");
+    if (use.path.empty()) return "weak, left null";
+    return "binds to " + printable(use.path);
+  }
+
+  void print_rivals(const Clash& clash) const {
+    for (const Rival& rival : clash.rivals) {
+      std::cout << "  " << printable(rival.path);
+      if (!rival.symbol.name.empty()) std::cout << ' ' << aside(describe(rival.symbol));
+      if (rival.path != rival.library) std::cout << " for " << printable(rival.library);
+      if (&rival == &clash.rivals.front()) std::cout << ' ' << paint(Style::green, "wins");
+      std::cout << '\n';
+    }
+  }
+
+  bool colour_;
+};
+
+}  // namespace
+
+void complain_if_incomplete(const Load& load) {
+  for (const LoadError& error : load.errors) {
+    if (!error.is_about_symbols()) print_message(std::cerr, "elfspace: ", error.message);
+  }
+}
+
+std::unique_ptr<Report> text_report(bool colour) { return std::make_unique<TextReport>(colour); }
+
+}  // namespace elfspace::cli
