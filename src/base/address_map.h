@@ -1,0 +1,69 @@
+// From any address to the object that owns its page, in constant time and with no lock.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "base/utility.h"
+
+namespace elfspace::inline base {
+
+// Shaped like a page table: an entry is empty, a lower node, or a value that covers the entry's
+// whole range. Nodes are never freed, which is what lets find() run anywhere, signal handlers
+// included; they cost 4 KiB for each 2 MiB of address space that has held the edge of a range.
+template <class T>
+class AddressMap {
+ public:
+  static constexpr uintptr_t limit = uintptr_t{1} << 48;
+
+  [[nodiscard]] T* find(uintptr_t address) const {
+    if (address >= limit) return nullptr;
+    const Node* node = &root_;
+    for (unsigned shift = top_shift;; shift -= node_bits) {
+      const uintptr_t entry = (*node)[(address >> shift) % node_size].load();
+      if ((entry & node_tag) == 0) return to_pointer<T>(entry);
+      node = to_pointer<Node>(entry - node_tag);
+    }
+  }
+
+  // Sets the pages of [start, end) to `value`; needs the state lock. Clearing a range, even one
+  // whose setting ran out of memory midway, allocates nothing.
+  void assign(uintptr_t start, uintptr_t end, T* value) {
+    assign(root_, top_shift, start, std::min(end, limit), address_of(value));
+  }
+
+ private:
+  static constexpr unsigned page_bits = 12;  // the smallest page of any machine
+  static constexpr unsigned node_bits = 9;
+  static constexpr unsigned top_shift = page_bits + (3 * node_bits);
+  static constexpr size_t node_size = size_t{1} << node_bits;
+  static constexpr uintptr_t node_tag = 1;
+  using Node = std::array<std::atomic<uintptr_t>, node_size>;
+
+  // NOLINTNEXTLINE(misc-no-recursion): four levels at most
+  static void assign(Node& node, unsigned shift, uintptr_t start, uintptr_t end, uintptr_t value) {
+    const uintptr_t step = uintptr_t{1} << shift;
+    for (uintptr_t stop = 0; start < end; start = stop) {
+      stop = std::min(end, align_down(start, step) + step);
+      auto& entry = node[(start >> shift) % node_size];
+      // Relaxed: writers are ordered by the lock.
+      uintptr_t lower = entry.load(std::memory_order_relaxed);
+      if ((lower & node_tag) == 0) {
+        if (value == 0 || shift == page_bits || stop - start == step) {
+          // Release: a reader that finds the value sees it constructed.
+          entry.store(value, std::memory_order_release);
+          continue;
+        }
+        lower = address_of(new Node{}) + node_tag;
+        entry.store(lower);
+      }
+      assign(*to_pointer<Node>(lower - node_tag), shift - node_bits, start, stop, value);
+    }
+  }
+
+  Node root_{};
+};
+
+}  // namespace elfspace::inline base

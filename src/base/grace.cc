@@ -1,0 +1,59 @@
+#include "base/grace.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <array>
+#include <cstdint>
+
+namespace elfspace::inline base {
+namespace {
+
+// Threads spread over cache lines, so that readers rarely share one. Each line has two counters:
+// new readers are steered to one while a writer waits for the other to drain.
+struct alignas(64) Shard {
+  std::array<std::atomic<size_t>, 2> readers;
+};
+
+constexpr unsigned shard_bits = 5;
+constinit std::array<Shard, 1U << shard_bits> shards{};
+constinit std::atomic<unsigned> current_side{0};
+
+Shard& own_shard() {
+  constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+  return shards[(pthread_self() * golden_ratio) >> (64 - shard_bits)];
+}
+
+}  // namespace
+
+// The increment here, the readers' pointer loads, the writer's unlinking and its loads of the
+// counters are all sequentially consistent: either the writer sees the count, or the reader sees
+// the object unlinked. The side is only a hint that keeps writers from starving.
+ReadGuard::ReadGuard()
+    : counter_{&own_shard().readers[current_side.load(std::memory_order_relaxed)]} {
+  counter_->fetch_add(1);
+}
+
+// Release: the reads made under the guard come before the freeing.
+ReadGuard::~ReadGuard() { counter_->fetch_sub(1, std::memory_order_release); }
+
+void wait_for_readers() {
+  // Orders unlinking by weaker stores before the loads below, as a fence would.
+  current_side.fetch_add(0);
+  for (const Shard& shard : shards) {
+    for (const unsigned side : {0U, 1U}) {
+      while (shard.readers[side].load() != 0) {
+        current_side.store(1 - side, std::memory_order_relaxed);
+        sched_yield();
+      }
+    }
+  }
+}
+
+void forget_readers() {
+  for (Shard& shard : shards) {
+    for (auto& count : shard.readers) count.store(0);
+  }
+}
+
+}  // namespace elfspace::inline base

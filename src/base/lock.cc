@@ -1,0 +1,84 @@
+#include "base/lock.h"
+
+#include <ctime>
+
+#include "base/grace.h"
+#include "base/system.h"
+
+namespace elfspace::inline base {
+namespace {
+
+pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+unsigned forks = 0;
+unsigned fork_delays = 0;
+// The thread that made the latest fork, and since which fork it has always come along.
+pthread_t survivor{};
+unsigned survivor_since = 0;
+
+void before_fork() {
+  pthread_mutex_lock(&mutex);
+  if (fork_delays == 0) return;
+  const NoCancellation no_cancellation;
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += 2;
+  while (fork_delays != 0 && pthread_cond_timedwait(&changed, &mutex, &deadline) == 0) {
+  }
+}
+
+void after_fork_in_parent() { pthread_mutex_unlock(&mutex); }
+
+void after_fork_in_child() {
+  // The mutex knows its owner by a kernel thread id, which has changed, so unlocking may fail.
+  pthread_mutex_unlock(&mutex);
+  mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  changed = PTHREAD_COND_INITIALIZER;
+  if (survivor != pthread_self()) survivor_since = forks;
+  survivor = pthread_self();
+  ++forks;
+  fork_delays = 0;
+  forget_readers();
+}
+
+}  // namespace
+
+StateLock::StateLock() { pthread_mutex_lock(&mutex); }
+StateLock::~StateLock() { pthread_mutex_unlock(&mutex); }
+
+void StateLock::wait() {
+  const NoCancellation no_cancellation;
+  pthread_cond_wait(&changed, &mutex);
+}
+
+void StateLock::wake_waiters() { pthread_cond_broadcast(&changed); }
+
+unsigned fork_count() { return forks; }
+
+Owner Owner::this_thread() {
+  Owner owner;
+  owner.thread_ = pthread_self();
+  owner.fork_count_ = forks;
+  return owner;
+}
+
+bool Owner::alive() const {
+  if (thread_ == pthread_t{}) return false;
+  return fork_count_ == forks || (thread_ == survivor && fork_count_ >= survivor_since);
+}
+
+ForkDelay::ForkDelay() : fork_count_{forks} {
+  const StateLock lock;
+  ++fork_delays;
+}
+
+ForkDelay::~ForkDelay() {
+  const StateLock lock;
+  if (fork_count_ == forks && --fork_delays == 0) StateLock::wake_waiters();
+}
+
+bool prepare_for_fork() {
+  return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+}  // namespace elfspace::inline base

@@ -1,0 +1,64 @@
+// The one mutex, and what is built on it.
+//
+// The state lock guards all bookkeeping, and is held only for that: never across file access, a
+// guest's code or a call into glibc's loader. Anything that takes longer, such as a load or a
+// constructor, records an Owner under the lock and makes others wait for that. So fork() needs
+// just this lock to give the child consistent state, and the child can tell which owners are gone.
+#pragma once
+
+#include <pthread.h>
+
+#include "base/utility.h"
+
+namespace elfspace::inline base {
+
+// Recursive, because a signal handler may reach a lazy binding or a thread-local.
+class StateLock : Pinned {
+ public:
+  StateLock();
+  ~StateLock();
+
+  // Sleeps, unlocked, until `ready()`. This must be the thread's only StateLock.
+  void wait_until(auto ready) {
+    while (!ready()) wait();
+  }
+  static void wake_waiters();
+
+ private:
+  static void wait();
+};
+
+// How many times fork() has made this process out of an earlier one.
+unsigned fork_count();
+
+// The thread that is doing something, or nobody. Guarded by the state lock.
+class Owner {
+ public:
+  static Owner this_thread();
+
+  // False for nobody, and for a thread that did not come along into a forked child.
+  [[nodiscard]] bool alive() const;
+  [[nodiscard]] bool is_this_thread() const { return is(pthread_self()); }
+  [[nodiscard]] bool is(pthread_t thread) const { return alive() && thread_ == thread; }
+  [[nodiscard]] pthread_t thread() const { return thread_; }
+
+ private:
+  pthread_t thread_{};
+  unsigned fork_count_ = 0;
+};
+
+// Makes fork() wait while this thread is inside glibc's loader, whose state a child would find half
+// changed. The wait is bounded, as the forking thread may hold the very lock that glibc wants.
+class ForkDelay : Pinned {
+ public:
+  ForkDelay();
+  ~ForkDelay();
+
+ private:
+  unsigned fork_count_;
+};
+
+// Installs the fork handlers. Call once.
+bool prepare_for_fork();
+
+}  // namespace elfspace::inline base

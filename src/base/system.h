@@ -1,0 +1,98 @@
+// Owned descriptors and mappings: the system calls of a load, with errors that name the resource.
+#pragma once
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/result.h"
+#include "base/utility.h"
+
+namespace elfspace::inline base {
+
+size_t page_size();
+
+// "cannot `action`: ...", from an errno value.
+Failure system_failure(std::string_view action, int error);
+
+// Whether the process has used up vm.max_map_count. Allocates nothing.
+bool out_of_mappings();
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_{number} {}
+  Descriptor(Descriptor&& other) noexcept : number_{other.release()} {}
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  // Opens for reading without ever blocking. On failure the result is invalid and errno is set.
+  static Descriptor open(const char* path);
+  // An unnamed file in memory, which /proc/PID/maps shows with `label`.
+  static Result<Descriptor> in_memory(std::string_view label);
+
+  explicit operator bool() const { return number_ >= 0; }
+  [[nodiscard]] int number() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+
+  Status append(Bytes bytes) const;
+  // A path by which other processes, debuggers above all, can open the file.
+  [[nodiscard]] std::string public_path() const;
+
+ private:
+  int number_ = -1;
+};
+
+Result<struct stat> file_status(int descriptor);
+
+// Reads up to `into.size()` bytes, fewer only at the end of the file.
+Result<size_t> read_at(int descriptor, uint64_t offset, std::span<std::byte> into);
+
+// The target of a symbolic link, or "".
+std::string read_link(const char* path);
+
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept { *this = std::move(other); }
+  Mapping& operator=(Mapping&& other) noexcept;
+  ~Mapping();
+
+  // A private mapping of a file, or of zeros if `descriptor` is -1.
+  static Result<Mapping> create(size_t size, int protection, int descriptor = -1,
+                                uint64_t offset = 0);
+
+  [[nodiscard]] uintptr_t start() const { return start_; }
+  [[nodiscard]] uintptr_t end() const { return start_ + size_; }
+  [[nodiscard]] Bytes bytes() const { return {to_pointer<const std::byte>(start_), size_}; }
+
+  // Gives back all but [start, end).
+  Status shrink(uintptr_t start, uintptr_t end);
+  void leak() { size_ = 0; }
+
+ private:
+  uintptr_t start_ = 0;
+  size_t size_ = 0;
+};
+
+// These act on pages that the caller owns.
+Status map_over(uintptr_t start, size_t size, int protection, int descriptor = -1,
+                uint64_t offset = 0);
+Status protect(uintptr_t start, size_t size, int protection);
+
+// open(), close() and waiting are cancellation points; the loader's own work must not be one.
+class NoCancellation : Pinned {
+ public:
+  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
+  ~NoCancellation() { pthread_setcancelstate(saved_, nullptr); }
+
+ private:
+  int saved_ = 0;
+};
+
+}  // namespace elfspace::inline base

@@ -1,0 +1,106 @@
+// Address arithmetic and small lifetime helpers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <new>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace elfspace::inline base {
+
+using Bytes = std::span<const std::byte>;
+
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+constexpr uint64_t align_down(uint64_t value, uint64_t power_of_two) {
+  return value & ~(power_of_two - 1);
+}
+
+constexpr uint64_t align_up(uint64_t value, uint64_t power_of_two) {
+  return align_down(value + power_of_two - 1, power_of_two);
+}
+
+// Whether [offset, offset + size) lies within [0, limit), without overflowing.
+constexpr bool fits(uint64_t offset, uint64_t size, uint64_t limit) {
+  return offset <= limit && size <= limit - offset;
+}
+
+template <class T = void>
+T* to_pointer(uintptr_t address) {
+  return reinterpret_cast<T*>(address);
+}
+
+template <class T>
+uintptr_t address_of(T* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+template <class T>
+T load_unaligned(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+void store_unaligned(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// A base for objects whose address is their identity.
+class Pinned {
+ public:
+  Pinned(const Pinned&) = delete;
+  Pinned& operator=(const Pinned&) = delete;
+
+ protected:
+  Pinned() = default;
+  ~Pinned() = default;
+};
+
+// A global that is never destroyed, since guests and other threads call in until the process ends.
+template <class T>
+class Immortal : Pinned {
+ public:
+  constexpr Immortal() : value_{} {}
+  ~Immortal() {}  // NOLINT(modernize-use-equals-default): a defaulted one would be deleted
+  T& operator*() { return value_; }
+  T* operator->() { return &value_; }
+
+ private:
+  union {
+    T value_;
+  };
+};
+
+// The same, for a type that has no constant default value. It is made at its first use, so the
+// state lock must be held.
+template <class T>
+class LazyImmortal : Pinned {
+ public:
+  constexpr LazyImmortal() = default;
+  T& operator*() { return *(value_ != nullptr ? value_ : value_ = new (storage_.data()) T); }
+  T* operator->() { return &**this; }
+
+ private:
+  alignas(T) std::array<std::byte, sizeof(T)> storage_{};
+  T* value_ = nullptr;
+};
+
+template <class Action>
+class [[nodiscard]] AtScopeExit : Pinned {
+ public:
+  explicit AtScopeExit(Action action) : action_{std::move(action)} {}
+  ~AtScopeExit() { action_(); }
+
+ private:
+  Action action_;
+};
+
+}  // namespace elfspace::inline base
