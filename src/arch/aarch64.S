@@ -1,0 +1,165 @@
+// Entry points that cannot follow the C calling convention. "arch/arch.h" declares them.
+
+        .text
+
+.macro function name
+        .globl \name
+        .type \name, %function
+        .p2align 4
+\name:
+        .cfi_startproc
+        hint 34                         // bti c
+.endm
+
+.macro internal name
+        .hidden \name
+        function \name
+.endm
+
+.macro end name
+        .cfi_endproc
+        .size \name, . - \name
+.endm
+
+.macro save first, second
+        stp \first, \second, [sp, -16]!
+        .cfi_adjust_cfa_offset 16
+.endm
+
+.macro restore first, second
+        ldp \first, \second, [sp], 16
+        .cfi_adjust_cfa_offset -16
+.endm
+
+.macro enter
+        save x29, x30
+        .cfi_rel_offset x29, 0
+        .cfi_rel_offset x30, 8
+        mov x29, sp
+.endm
+
+.macro leave
+        restore x29, x30
+        .cfi_restore x29
+        .cfi_restore x30
+.endm
+
+// Stores or loads, at sp, what a C function may change besides x0, x1, x30 and the flags.
+#define SAVED_SIZE (144 + 512)
+.macro other_registers pair, single
+        \pair x2, x3, [sp]
+        \pair x4, x5, [sp, 16]
+        \pair x6, x7, [sp, 32]
+        \pair x8, x9, [sp, 48]
+        \pair x10, x11, [sp, 64]
+        \pair x12, x13, [sp, 80]
+        \pair x14, x15, [sp, 96]
+        \pair x16, x17, [sp, 112]
+        \single x18, [sp, 128]
+        .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+        \single q\n, [sp, 144 + 16 * \n]
+        .endr
+.endm
+
+// Calls `target` with x0 and x1, and leaves its result in x0. Keeps all but x0, x1 and x30.
+.macro call_keeping_registers target
+        sub sp, sp, SAVED_SIZE
+        .cfi_adjust_cfa_offset SAVED_SIZE
+        other_registers stp, str
+        bl \target
+        other_registers ldp, ldr
+        add sp, sp, SAVED_SIZE
+        .cfi_adjust_cfa_offset -SAVED_SIZE
+.endm
+
+// The PLT has pushed the slot's address and x30, and left the address of GOT[2] in x16.
+internal elfspace_lazy_entry
+        .cfi_adjust_cfa_offset 16
+        .cfi_rel_offset x30, 8
+        save x0, x1
+        ldr x0, [x16, -8]
+        ldr x1, [sp, 16]
+        sub x1, x1, x16
+        lsr x1, x1, 3
+        sub x1, x1, 1                   // GOT[3] belongs to relocation 0
+        call_keeping_registers elfspace_bind_lazily
+        mov x17, x0
+        restore x0, x1
+        restore x16, x30
+        .cfi_restore x30
+        br x17
+end elfspace_lazy_entry
+
+// A descriptor function takes the descriptor in x0, returns there an offset from the thread
+// pointer, and may change nothing else but x30 and the flags.
+internal elfspace_tlsdesc_static
+        ldr x0, [x0, 8]
+        ret
+end elfspace_tlsdesc_static
+
+internal elfspace_tlsdesc_undefined
+        save x1, x2
+        ldr x0, [x0, 8]
+        mrs x1, tpidr_el0
+        sub x0, x0, x1
+        restore x1, x2
+        ret
+end elfspace_tlsdesc_undefined
+
+internal elfspace_tlsdesc_dynamic
+        save x1, x2
+        save x3, x4
+        ldr x0, [x0, 8]
+        mrs x4, tpidr_el0
+        adrp x1, :gottprel:elfspace_tls_blocks
+        ldr x1, [x1, :gottprel_lo12:elfspace_tls_blocks]
+        add x1, x1, x4
+        ldp x1, x2, [x1]
+        lsr x3, x0, 32
+        cmp x3, x2
+        b.hs 2f
+        ldr x1, [x1, x3, lsl 3]
+        cbz x1, 2f
+        add x0, x1, w0, uxtw
+1:      sub x0, x0, x4
+        .cfi_remember_state
+        restore x3, x4
+        restore x1, x2
+        ret
+
+        .cfi_restore_state
+2:      enter
+        call_keeping_registers elfspace_tls_make_block
+        leave
+        b 1b
+end elfspace_tlsdesc_dynamic
+
+// glibc tells who called dlopen or dlsym by the return address, so a call that we pass on must be a
+// jump, which C++ cannot promise. `router` gets the same arguments and returns where to jump.
+.macro routed name, router
+function \name
+        enter
+        save x0, x1
+        save x2, x3
+        bl \router
+        mov x16, x0
+        restore x2, x3
+        restore x0, x1
+        leave
+        br x16
+end \name
+.endm
+
+routed custom_dlopen, elfspace_route_dlopen
+routed custom_dlmopen, elfspace_route_dlmopen
+routed custom_dlsym, elfspace_route_dlsym
+routed custom_dlvsym, elfspace_route_dlvsym
+
+// Says that every entry has its BTI landing pad.
+        .section .note.gnu.property, "a"
+        .p2align 3
+        .long 4, 16, 5
+        .asciz "GNU"
+        .long 0xc0000000, 4, 1, 0
+
+        .section .note.GNU-stack, "", %progbits

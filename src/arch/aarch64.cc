@@ -1,0 +1,85 @@
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include <array>
+
+#include "arch/arch.h"
+
+namespace elfspace::arch {
+
+__thread TlsBlocks elfspace_tls_blocks;
+
+namespace {
+
+// Spelled out, as older C libraries lack the names.
+constexpr uint64_t hwcap2_bti = 1 << 17;
+constexpr int protection_bti = 0x10;
+constexpr uint32_t property_features = 0xc0000000;
+constexpr uint32_t feature_bti = 1;
+
+Failure no_rewriting() {
+  return fail(ELFSPACE_ERROR_UNSUPPORTED, "accesses cannot be rewritten on AArch64");
+}
+
+}  // namespace
+
+// Bit 62 of the first argument says that there is a second, which begins with its own size.
+uintptr_t call_ifunc(uintptr_t resolver) {
+  const std::array<uint64_t, 3> more{sizeof more, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+  return to_pointer<uintptr_t(uint64_t, const void*)>(resolver)(more[1] | uint64_t{1} << 62, &more);
+}
+
+// After the note's header and "GNU" come properties: a type, a size, and data padded to 8 bytes.
+int code_protection(Bytes property_note) {
+  if ((getauxval(AT_HWCAP2) & hwcap2_bti) == 0) return 0;
+  using Property = std::array<uint32_t, 3>;
+  for (size_t at = sizeof(Elf64_Nhdr) + 4; fits(at, sizeof(Property), property_note.size());) {
+    const auto [type, size, data] = load_unaligned<Property>(&property_note[at]);
+    if (type == property_features) return (data & feature_bti) != 0 ? protection_bti : 0;
+    at += 8 + align_up(size, 8);
+  }
+  return 0;
+}
+
+std::span<const std::string_view> hwcaps_folders() { return {}; }
+
+std::string_view platform() { return "aarch64"; }
+
+bool has_breakpoint(uintptr_t function) {
+  const auto is_brk = [](uint32_t instruction) { return (instruction & 0xffe0001f) == 0xd4200000; };
+  const auto* code = to_pointer<const uint32_t>(function);
+  return is_brk(code[0]) || is_brk(code[1]);  // the second, if the first is a landing pad
+}
+
+void write_thunk(std::byte* code, size_t distance) {
+  const auto words_to_data = static_cast<uint32_t>((distance / 4) - 5);
+  const std::array<uint32_t, thunk_size / 4> instructions{
+      0xd503245f,                       // bti c
+      0xaa0303e4,                       // mov x4, x3
+      0xaa0203e3,                       // mov x3, x2
+      0xaa0103e2,                       // mov x2, x1
+      0xaa0003e1,                       // mov x1, x0
+      0x10000000 | words_to_data << 5,  // adr x0, data
+      0xf9400010,                       // ldr x16, [x0]
+      0xd61f0200,                       // br x16
+  };
+  store_unaligned(code, instructions);
+}
+
+Status find_tls_accesses(Bytes /*code*/, uint64_t /*start*/,
+                         std::span<const uint64_t> /*sorted_slots*/,
+                         std::vector<TlsAccess>& /*found*/) {
+  return no_rewriting();
+}
+
+size_t tls_trampolines_size(size_t /*accesses*/) { return 0; }
+
+Status divert_tls_accesses(std::span<const TlsAccess> /*accesses*/, uintptr_t /*bias*/,
+                           uintptr_t /*area*/) {
+  return no_rewriting();
+}
+
+// The assembly saves the same registers on every processor.
+void prepare_entry_points() {}
+
+}  // namespace elfspace::arch

@@ -1,0 +1,42 @@
+// The traits of AArch64. Include "arch/arch.h" instead.
+#pragma once
+
+#define ELFSPACE_REALIGN_STACK
+
+namespace elfspace::arch {
+
+constexpr uint16_t machine = EM_AARCH64;
+constexpr std::string_view dynamic_linker = "ld-linux-aarch64.so.1";
+constexpr int32_t cache_flags = 0x0a03;  // of this machine's entries in ld.so.cache
+constexpr uint32_t relative_type = R_AARCH64_RELATIVE;
+constexpr uint32_t tls_static_type = R_AARCH64_TLS_TPREL;
+// An access is an adrp and a load that may lie far apart, so it cannot be found with certainty.
+constexpr bool can_rewrite_tls = false;
+constexpr bool got_entries_take_addend = true;
+
+// Whether calling it relies on registers that lazy binding would not keep.
+constexpr bool has_variant_call(const Elf64_Sym& symbol) { return (symbol.st_other & 0x80) != 0; }
+
+constexpr Relocation classify(uint32_t type) {
+  using enum Relocation;
+  // clang-format off
+  switch (type) {
+    case R_AARCH64_NONE:       return none;
+    case R_AARCH64_RELATIVE:   return relative;
+    case R_AARCH64_IRELATIVE:  return ifunc;
+    case R_AARCH64_ABS64:      return absolute;
+    case R_AARCH64_GLOB_DAT:   return got_entry;
+    case R_AARCH64_JUMP_SLOT:  return call;
+    case R_AARCH64_ABS32:      return absolute_32;
+    case R_AARCH64_TLS_DTPMOD: return tls_module;
+    case R_AARCH64_TLS_DTPREL: return tls_offset;
+    case R_AARCH64_TLS_TPREL:  return tls_static;
+    case R_AARCH64_TLSDESC:    return tls_descriptor;
+    default:                   return unknown;
+  }
+  // clang-format on
+}
+
+inline uintptr_t thread_pointer() { return address_of(__builtin_thread_pointer()); }
+
+}  // namespace elfspace::arch

@@ -1,0 +1,119 @@
+// All that differs between machines. Each has a traits header, a .cc and a .S file.
+#pragma once
+
+#include <elf.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/utility.h"
+
+namespace elfspace::arch {
+
+// What a dynamic relocation asks for. S is the symbol, A the addend, P the place, B the bias.
+enum class Relocation : uint8_t {
+  unknown,
+  none,
+  relative,        // B + A
+  ifunc,           // the result of calling B + A
+  absolute,        // S + A
+  got_entry,       // S
+  call,            // S, and may be bound lazily
+  absolute_32,     // S + A, in 32 bits
+  pc_relative_32,  // S + A - P, in 32 bits
+  pc_relative_64,  // S + A - P
+  size_32,         // the size of S, + A
+  size_64,
+  tls_module,      // the module id of S
+  tls_offset,      // the offset of S + A in its block
+  tls_static,      // the offset of S + A from the thread pointer
+  tls_descriptor,  // a function and its argument, which yield that offset
+};
+
+}  // namespace elfspace::arch
+
+#if defined(__x86_64__)
+#include "arch/x86_64.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64.h"
+#else
+#error "elfspace runs on x86-64 and AArch64"
+#endif
+
+namespace elfspace::arch {
+
+uintptr_t call_ifunc(uintptr_t resolver);
+
+// Extra mprotect() bits for the code of a library with this PT_GNU_PROPERTY note.
+int code_protection(Bytes property_note);
+
+// The glibc-hwcaps folders that this processor can run, best first.
+std::span<const std::string_view> hwcaps_folders();
+
+// What glibc puts in place of $PLATFORM.
+std::string_view platform();
+
+// Whether a debugger has put a breakpoint at the start of this function.
+bool has_breakpoint(uintptr_t function);
+
+// A thunk calls the function whose address is stored `distance` bytes after its own start. It
+// passes the address of that word, followed by its own first four arguments.
+constexpr size_t thunk_size = 32;
+void write_thunk(std::byte* code, size_t distance);
+
+inline void flush_code(uintptr_t start, size_t size) {
+  __builtin___clear_cache(to_pointer<char>(start), to_pointer<char>(start + size));
+}
+
+// ---- Rewriting initial-exec TLS accesses, where `can_rewrite_tls` ----
+
+// An instruction that reads a thread-pointer offset from `slot`. Both are link-time addresses.
+struct TlsAccess {
+  uint64_t instruction;
+  uint64_t slot;
+};
+
+// Adds to `found` the accesses to `sorted_slots` in `code`, which is linked at `start`. Fails if an
+// instruction of unknown form refers to one.
+Status find_tls_accesses(Bytes code, uint64_t start, std::span<const uint64_t> sorted_slots,
+                         std::vector<TlsAccess>& found);
+
+size_t tls_trampolines_size(size_t accesses);
+
+// Diverts the accesses through trampolines written at `area`. Their slots must then hold the
+// argument of a dynamic TLS descriptor, in place of an offset.
+Status divert_tls_accesses(std::span<const TlsAccess> accesses, uintptr_t bias, uintptr_t area);
+
+// ---- The assembly ----
+
+// Call before handing out any of the entry points below.
+void prepare_entry_points();
+
+// The calling thread's TLS blocks, as the assembly reads them. A null block is yet to be made.
+struct TlsBlocks {
+  std::byte** blocks;
+  size_t count;
+};
+
+extern "C" {
+[[gnu::tls_model("initial-exec")]] extern __thread TlsBlocks elfspace_tls_blocks;
+
+// TLS descriptor functions. Their argument is an offset from the thread pointer; an index into
+// `blocks` in the upper half and an offset in the lower; or an address.
+void elfspace_tlsdesc_static();
+void elfspace_tlsdesc_dynamic();
+void elfspace_tlsdesc_undefined();
+
+// What the PLT jumps to for an unbound function, with GOT[1] as the context.
+void elfspace_lazy_entry();
+
+// The assembly calls these with every register saved; the layers above define them.
+void* elfspace_tls_make_block(uint64_t descriptor_argument);
+uintptr_t elfspace_bind_lazily(void* context, size_t plt_index);
+}
+
+}  // namespace elfspace::arch

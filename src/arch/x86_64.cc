@@ -1,0 +1,179 @@
+#include <cpuid.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <initializer_list>
+
+#include "arch/arch.h"
+
+// glibc's view of the processor honours its tunables. It is as old as glibc-hwcaps.
+#if __has_include(<sys/platform/x86.h>)
+#define _Bool bool  // NOLINT(bugprone-reserved-identifier): some versions are written for C alone
+#include <sys/platform/x86.h>
+#define HAS(feature) CPU_FEATURE_ACTIVE(feature)
+#else
+#define HAS(feature) false
+#endif
+
+extern "C" {
+// 0 until known, then 1 for fxsave or 2 for xsave.
+std::atomic<uint8_t> elfspace_save_method{0};
+void elfspace_tls_offset_on_stack();
+}
+
+namespace elfspace::arch {
+
+__thread TlsBlocks elfspace_tls_blocks;
+
+namespace {
+
+class Assembler {
+ public:
+  explicit Assembler(uintptr_t at) : at_{at} {}
+
+  void bytes(std::initializer_list<uint8_t> values) {
+    for (const uint8_t value : values) *to_pointer<uint8_t>(at_++) = value;
+  }
+
+  // An instruction that ends with the distance to `target`.
+  void relative(std::initializer_list<uint8_t> opcode, uintptr_t target) {
+    bytes(opcode);
+    at_ += 4;
+    store_unaligned(to_pointer(at_ - 4), static_cast<uint32_t>(target - at_));
+  }
+
+ private:
+  uintptr_t at_;
+};
+
+// An access is `mov slot(%rip), %reg` or `add slot(%rip), %reg`: REX, opcode, ModRM, distance.
+constexpr size_t access_size = 7;
+constexpr size_t trampoline_size = 40;
+constexpr uint8_t register_bits = 0x38;
+
+bool is_rip_relative(uint8_t modrm) { return (modrm & ~register_bits) == 0x05; }
+
+bool is_known_access(const uint8_t* code) {
+  const bool into_rsp = code[0] == 0x48 && (code[2] & register_bits) == 0x20;
+  return (code[0] == 0x48 || code[0] == 0x4c) && (code[1] == 0x8b || code[1] == 0x03) && !into_rsp;
+}
+
+bool has_haswell_features() {
+  return HAS(AVX2) && HAS(BMI1) && HAS(BMI2) && HAS(FMA) && HAS(LZCNT) && HAS(MOVBE);
+}
+
+size_t hwcaps_levels() {
+  if (!(HAS(CMPXCHG16B) && HAS(LAHF64_SAHF64) && HAS(POPCNT) && HAS(SSE3) && HAS(SSE4_1) &&
+        HAS(SSE4_2) && HAS(SSSE3))) {
+    return 0;
+  }
+  if (!(HAS(AVX) && HAS(F16C) && has_haswell_features())) return 1;
+  return HAS(AVX512F) && HAS(AVX512BW) && HAS(AVX512CD) && HAS(AVX512DQ) && HAS(AVX512VL) ? 3 : 2;
+}
+
+}  // namespace
+
+uintptr_t call_ifunc(uintptr_t resolver) { return to_pointer<uintptr_t()>(resolver)(); }
+
+int code_protection(Bytes /*property_note*/) { return 0; }
+
+std::span<const std::string_view> hwcaps_folders() {
+  static constexpr std::array<std::string_view, 3> all{"x86-64-v4", "x86-64-v3", "x86-64-v2"};
+  return std::span{all}.last(hwcaps_levels());
+}
+
+std::string_view platform() {
+  unsigned vendor = 0;
+  __get_cpuid_max(0, &vendor);
+  if (vendor == signature_INTEL_ebx && has_haswell_features()) return "haswell";
+  return "x86_64";
+}
+
+bool has_breakpoint(uintptr_t function) {
+  constexpr uint8_t int3 = 0xcc;
+  constexpr uint32_t endbr64 = 0xfa1e0ff3;
+  const auto* code = to_pointer<const uint8_t>(function);
+  return code[0] == int3 || (load_unaligned<uint32_t>(code) == endbr64 && code[4] == int3);
+}
+
+void write_thunk(std::byte* code, size_t distance) {
+  Assembler out{address_of(code)};
+  out.bytes({0xf3, 0x0f, 0x1e, 0xfa});                            // endbr64
+  out.bytes({0x49, 0x89, 0xc8});                                  // mov %rcx, %r8
+  out.bytes({0x48, 0x89, 0xd1});                                  // mov %rdx, %rcx
+  out.bytes({0x48, 0x89, 0xf2});                                  // mov %rsi, %rdx
+  out.bytes({0x48, 0x89, 0xfe});                                  // mov %rdi, %rsi
+  out.relative({0x48, 0x8d, 0x3d}, address_of(code) + distance);  // lea data(%rip), %rdi
+  out.bytes({0xff, 0x27});                                        // jmp *(%rdi)
+}
+
+// No disassembly is needed: four bytes that, read as a distance, land exactly on a slot and follow
+// a RIP-relative ModRM byte are an access, but for a chance of one in 2^37 for each byte and slot.
+Status find_tls_accesses(Bytes code, uint64_t start, std::span<const uint64_t> sorted_slots,
+                         std::vector<TlsAccess>& found) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
+  const uint64_t lowest = sorted_slots.front();
+  const uint64_t spread = sorted_slots.back() - lowest;
+  for (size_t at = 0; at + access_size <= code.size(); ++at) {
+    const int64_t distance = load_unaligned<int32_t>(bytes + at + 3);
+    const uint64_t target = start + at + access_size + static_cast<uint64_t>(distance);
+    if (target - lowest > spread) [[likely]] {
+      continue;
+    }
+    if (!is_rip_relative(bytes[at + 2]) || !std::ranges::binary_search(sorted_slots, target)) {
+      continue;
+    }
+    if (!is_known_access(bytes + at)) {
+      return fail(ELFSPACE_ERROR_UNSUPPORTED, "the instruction near ", Hex{start + at},
+                  " cannot be rewritten");
+    }
+    found.push_back({start + at, target});
+  }
+  return {};
+}
+
+// The first trampoline's place holds the address of the routine that they all call.
+size_t tls_trampolines_size(size_t accesses) { return (accesses + 1) * trampoline_size; }
+
+Status divert_tls_accesses(std::span<const TlsAccess> accesses, uintptr_t bias, uintptr_t area) {
+  store_unaligned(to_pointer(area), address_of(&elfspace_tls_offset_on_stack));
+  uintptr_t trampoline = area;
+  for (const TlsAccess& access : accesses) {
+    trampoline += trampoline_size;
+    const uintptr_t site = bias + access.instruction;
+    if (trampoline + trampoline_size - std::min(site, bias + access.slot) > INT32_MAX) {
+      return fail(ELFSPACE_ERROR_LIMIT, "too large to rewrite its initial-exec TLS accesses");
+    }
+    const auto [rex, opcode, modrm] = load_unaligned<std::array<uint8_t, 3>>(to_pointer(site));
+    const auto from_stack = static_cast<uint8_t>((modrm & register_bits) | 0x04);
+
+    Assembler out{trampoline};
+    out.bytes({0x48, 0x8d, 0x64, 0x24, 0x80});           // lea -128(%rsp), %rsp: the red zone
+    out.relative({0xff, 0x35}, bias + access.slot);      // push slot(%rip)
+    out.relative({0xff, 0x15}, area);                    // call *routine(%rip)
+    out.bytes({rex, opcode, from_stack, 0x24});          // mov or add (%rsp), %reg
+    out.bytes({0x48, 0x8d, 0xa4, 0x24, 0x88, 0, 0, 0});  // lea 136(%rsp), %rsp
+    out.relative({0xe9}, site + access_size);            // jmp back
+
+    Assembler original{site};
+    original.relative({0xe9}, trampoline);  // jmp trampoline
+    original.bytes({0x66, 0x90});           // nop
+  }
+  return {};
+}
+
+void prepare_entry_points() {
+  // Relaxed: every thread computes the same value, and publishing an entry point orders it.
+  if (elfspace_save_method.load(std::memory_order_relaxed) != 0) return;
+  unsigned unused = 0;
+  unsigned features = 0;
+  if (HAS(OSXSAVE)) {
+    features = bit_OSXSAVE;  // cpuid traps in a virtual machine, so it is the second choice
+  } else {
+    __get_cpuid(1, &unused, &unused, &features, &unused);
+  }
+  elfspace_save_method.store((features & bit_OSXSAVE) != 0 ? 2 : 1, std::memory_order_relaxed);
+}
+
+}  // namespace elfspace::arch
