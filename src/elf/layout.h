@@ -1,0 +1,100 @@
+// The program headers: where an object's bytes lie in its file, and where they go in memory.
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/utility.h"
+
+namespace elfspace::elf {
+
+// A link-time address. Adding the bias of a loaded copy makes it a pointer.
+enum class Vaddr : uint64_t {};
+enum class FileOffset : uint64_t {};
+
+constexpr uint64_t raw(Vaddr address) { return static_cast<uint64_t>(address); }
+constexpr uint64_t raw(FileOffset offset) { return static_cast<uint64_t>(offset); }
+
+struct Range {
+  Vaddr start{};
+  uint64_t size = 0;
+
+  [[nodiscard]] uint64_t end() const { return raw(start) + size; }
+  [[nodiscard]] bool holds(Vaddr address, uint64_t length = 1) const {
+    return fits(raw(address) - raw(start), length, size);
+  }
+};
+
+struct Segment {
+  Range memory;
+  FileOffset offset{};
+  uint32_t flags = 0;  // PF_*
+  // The part that comes from the file; the rest of `memory` is zeros.
+  Bytes contents;
+  // `memory`, less a last page that the next segment is mapped over with other permissions.
+  Range usable;
+};
+
+class Layout {
+ public:
+  // Checks the headers against the file, which must outlive the result.
+  static Result<Layout> of_file(Bytes file, std::span<const Elf64_Phdr> headers, size_t page_size);
+  // For an object that the system has loaded, and so is trusted.
+  static Layout of_loaded(uintptr_t bias, std::span<const Elf64_Phdr> headers, size_t page_size);
+
+  [[nodiscard]] std::span<const Elf64_Phdr> headers() const { return headers_; }
+  [[nodiscard]] std::span<const Segment> segments() const { return segments_; }
+  // The whole pages that the segments span, and the alignment that the bias needs.
+  [[nodiscard]] Range extent() const { return extent_; }
+  [[nodiscard]] uint64_t alignment() const { return alignment_; }
+  // The whole pages to make read-only after relocation.
+  [[nodiscard]] Range relro() const { return relro_; }
+  // Null unless the object has thread-locals.
+  [[nodiscard]] const Elf64_Phdr* tls() const;
+  // The last program header of this type, or null.
+  [[nodiscard]] const Elf64_Phdr* find(uint32_t type) const;
+
+  // The segment with all of `flags` that holds these bytes, or null.
+  [[nodiscard]] const Segment* segment_at(Vaddr address, uint64_t size, uint32_t flags) const;
+  [[nodiscard]] bool is_code(Vaddr address) const;
+
+  // The file's bytes from `address` to the end of its segment; empty if there are none.
+  [[nodiscard]] Bytes bytes_from(Vaddr address) const;
+
+  // As many T as there is room for from `address` on; none if it is misaligned.
+  template <class T>
+  [[nodiscard]] std::span<const T> array_from(Vaddr address) const {
+    const Bytes bytes = bytes_from(address);
+    if (address_of(bytes.data()) % alignof(T) != 0) return {};
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+  // Exactly `size` bytes of T; `what` names the table in the error.
+  template <class T>
+  Result<std::span<const T>> table(Vaddr address, uint64_t size, std::string_view what) const {
+    const auto all = array_from<T>(address);
+    if (size % sizeof(T) != 0 || size / sizeof(T) > all.size()) return misplaced(what, address);
+    return all.first(size / sizeof(T));
+  }
+
+  static Failure misplaced(std::string_view what, Vaddr address);
+
+ private:
+  void add_segment(const Elf64_Phdr& header, const std::byte* contents, size_t page_size);
+  void set_relro(size_t page_size);
+  [[nodiscard]] Status check_tls() const;
+  [[nodiscard]] Status check_relro() const;
+
+  std::span<const Elf64_Phdr> headers_;
+  std::vector<Segment> segments_;
+  Range extent_;
+  Range relro_;
+  uint64_t alignment_ = 1;
+};
+
+}  // namespace elfspace::elf

@@ -1,0 +1,163 @@
+#include "elf/object.h"
+
+#include <algorithm>
+
+#include "arch/arch.h"
+#include "elf/header.h"
+#include "elf/limits.h"
+
+namespace elfspace::elf {
+namespace {
+
+Status read_dependencies(Object& object) {
+  using enum Dependency::Kind;
+  for (const Elf64_Dyn& entry : object.dynamic.entries()) {
+    const int64_t tag = entry.d_tag;
+    if (tag != DT_NEEDED && tag != DT_FILTER && tag != DT_AUXILIARY) continue;
+    const char* name = object.dynamic.strings().at(entry.d_un.d_val);
+    const size_t length = strnlen(name, limits::library_name);
+    if (length == 0) return damaged("needs a library with an empty name; is it half written?");
+    if (length == limits::library_name) {
+      return fail(ELFSPACE_ERROR_LIMIT, "needs a library whose name passes the limit of ",
+                  limits::library_name, " bytes");
+    }
+    const auto filter_kind = tag == DT_FILTER ? filtee : optional_filtee;
+    object.dependencies.push_back({{name, length}, tag == DT_NEEDED ? needed : filter_kind});
+  }
+  return {};
+}
+
+template <class T>
+Result<std::span<const T>> read_table(const Object& object, int64_t start_tag, int64_t size_tag,
+                                      std::string_view what) {
+  const DynamicTable& dynamic = object.dynamic;
+  if (dynamic.value(size_tag) != 0 ? !dynamic.has(start_tag)
+                                   : dynamic.value(start_tag) != 0 && !dynamic.has(size_tag)) {
+    return damaged("its ", what, " lacks an address or a size; is it half written?");
+  }
+  return object.layout.table<T>(dynamic.address(start_tag), dynamic.value(size_tag), what);
+}
+
+// Linkers leave an unused entry or two as zeros, but never a table full of them.
+bool is_unwritten(std::span<const Elf64_Rela> table, size_t least) {
+  return table.size() >= least && std::ranges::all_of(table, [](const Elf64_Rela& entry) {
+           return entry.r_offset == 0 && entry.r_info == 0;
+         });
+}
+
+Status read_relocations(Object& object) {
+  const DynamicTable& dynamic = object.dynamic;
+  constexpr int64_t dt_android_rela = 0x60000011;
+  if (dynamic.value(DT_RELSZ) != 0 ||
+      (dynamic.has(DT_PLTREL) && dynamic.value(DT_PLTREL) != DT_RELA) ||
+      std::ranges::count(dynamic.entries(), dt_android_rela, &Elf64_Dyn::d_tag) != 0) {
+    return fail(ELFSPACE_ERROR_UNSUPPORTED, "has relocations in a format other than RELA or RELR");
+  }
+  if ((dynamic.has(DT_RELAENT) && dynamic.value(DT_RELAENT) != sizeof(Elf64_Rela)) ||
+      (dynamic.has(dt_relrent) && dynamic.value(dt_relrent) != sizeof(uint64_t))) {
+    return damaged("its relocations have the wrong size");
+  }
+  Relocations& out = object.relocations;
+  out.packed = TRY(read_table<uint64_t>(object, dt_relr, dt_relrsz, "RELR table"));
+  out.plt = TRY(read_table<Elf64_Rela>(object, DT_JMPREL, DT_PLTRELSZ, "PLT relocation table"));
+  auto all = TRY(read_table<Elf64_Rela>(object, DT_RELA, DT_RELASZ, "relocation table"));
+  // Some linkers count the PLT's relocations in DT_RELASZ too.
+  if (out.plt.size() <= all.size() && all.last(out.plt.size()).data() == out.plt.data()) {
+    all = all.first(all.size() - out.plt.size());
+  }
+  out.relative = all.first(std::min<uint64_t>(dynamic.value(DT_RELACOUNT), all.size()));
+  out.general = all.subspan(out.relative.size());
+  if (is_unwritten(out.relative, 1) || is_unwritten(out.general, 3) || is_unwritten(out.plt, 1)) {
+    return damaged("its relocations are all zeros; is it half written?");
+  }
+  return {};
+}
+
+Result<Routines> read_routines(const Object& object, int64_t function_tag, int64_t array_tag,
+                               int64_t size_tag, std::string_view what) {
+  const DynamicTable& dynamic = object.dynamic;
+  Routines routines;
+  if (dynamic.has(function_tag)) {
+    const Vaddr function = dynamic.address(function_tag);
+    if (!object.layout.is_code(function)) {
+      return damaged("its ", what, " at ", Hex{raw(function)}, " is not in an executable segment");
+    }
+    routines.function = function;
+  }
+  if (dynamic.has(array_tag) && dynamic.value(size_tag) != 0) {
+    const Range array{dynamic.address(array_tag), dynamic.value(size_tag)};
+    if (array.size % sizeof(uint64_t) != 0 ||
+        object.layout.segment_at(array.start, array.size, PF_R) == nullptr) {
+      return Layout::misplaced(concat(what, " array"), array.start);
+    }
+    routines.array = array;
+  }
+  return routines;
+}
+
+bool is_musl(const Dependency& dependency) {
+  return dependency.name == "libc.so" || dependency.name.starts_with("libc.musl-") ||
+         dependency.name.starts_with("ld-musl-");
+}
+
+Status check_is_library(const Object& object) {
+  // Older linkers set no flag. A library may have an interpreter, but not DT_DEBUG as well.
+  const bool looks_like_program = object.layout.find(PT_INTERP) != nullptr &&
+                                  object.dynamic.has(DT_DEBUG) && object.soname.empty();
+  if (object.has_flag_1(DF_1_PIE) || looks_like_program) {
+    return fail(ELFSPACE_ERROR_NOT_A_LIBRARY,
+                "is a position-independent executable (PIE), not a shared library");
+  }
+  const auto musl = std::ranges::find_if(object.dependencies, is_musl);
+  if (musl != object.dependencies.end()) {
+    return fail(ELFSPACE_ERROR_WRONG_MACHINE, "is built for musl",
+                musl->name == "libc.so" ? " or Android" : "", " (it needs ", musl->name,
+                "), and this process uses glibc");
+  }
+  return {};
+}
+
+Result<Object> read_tables(Layout layout, uintptr_t bias) {
+  Object object;
+  object.layout = std::move(layout);
+  object.dynamic = TRY(DynamicTable::read(object.layout, bias));
+  object.symbols = TRY(SymbolTable::read(object.layout, object.dynamic));
+  object.soname = object.dynamic.string(DT_SONAME).value_or("");
+  TRY(read_dependencies(object));
+  return object;
+}
+
+}  // namespace
+
+Result<Object> Object::parse(Bytes file, size_t page_size) {
+  const auto headers = TRY(read_header(file));
+  Layout layout = TRY(Layout::of_file(file, headers, page_size));
+  Object object = TRY(read_tables(std::move(layout), 0));
+  TRY(check_is_library(object));
+  TRY(read_relocations(object));
+  object.constructors =
+      TRY(read_routines(object, DT_INIT, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, "constructor"));
+  object.finalisers =
+      TRY(read_routines(object, DT_FINI, DT_FINI_ARRAY, DT_FINI_ARRAYSZ, "finaliser"));
+  return object;
+}
+
+Result<Object> Object::of_loaded(uintptr_t bias, std::span<const Elf64_Phdr> headers,
+                                 size_t page_size) {
+  Object object = TRY(read_tables(Layout::of_loaded(bias, headers, page_size), bias));
+  TRY(read_relocations(object));
+  return object;
+}
+
+bool Object::wants_executable_stack() const {
+  const Elf64_Phdr* stack = layout.find(PT_GNU_STACK);
+  return stack != nullptr && (stack->p_flags & PF_X) != 0;
+}
+
+bool Object::uses_initial_exec_tls() const {
+  return std::ranges::any_of(relocations.general, [](const Elf64_Rela& entry) {
+    return ELF64_R_TYPE(entry.r_info) == arch::tls_static_type;
+  });
+}
+
+}  // namespace elfspace::elf
