@@ -1,0 +1,17 @@
+// Relocations that only add the bias: nine in ten of a typical library's.
+#pragma once
+
+#include <vector>
+
+#include "reloc/target.h"
+
+namespace elfspace::reloc {
+
+// Applies DT_RELR and the first DT_RELACOUNT entries of DT_RELA.
+Status apply_relative(Target& target);
+
+// Runs of whole pages that relocation is going to write to, worth faulting in with one call each.
+// It samples the tables, so it may leave a page out.
+std::vector<elf::Range> find_relocated_pages(const elf::Object& object, size_t page_size);
+
+}  // namespace elfspace::reloc

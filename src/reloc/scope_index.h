@@ -1,0 +1,43 @@
+// One hash table over all the libraries of a scope, so that a lookup need not ask each in turn.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "elf/symbols.h"
+
+namespace elfspace::reloc {
+
+// Keyed by the upper 31 bits of gnu_hash(), which the files have ready; no name is read.
+class ScopeIndex {
+ public:
+  explicit ScopeIndex(std::span<const elf::SymbolTable* const> scope);
+
+  // No library before this position defines a name with this hash. The scope's size if none does.
+  [[nodiscard]] size_t first_candidate(uint32_t stored_hash) const {
+    const Entry& entry = entries_[slot_of(stored_hash)];
+    return entry.after_position != 0 ? entry.after_position - 1 : scope_size_;
+  }
+
+ private:
+  struct Entry {
+    uint32_t stored_hash = 0;
+    uint32_t after_position = 0;  // 0 in an empty entry
+  };
+
+  [[nodiscard]] size_t slot_of(uint32_t stored_hash) const {
+    constexpr uint32_t golden_ratio = 0x9e3779b1;
+    const uint32_t mixed = stored_hash * golden_ratio;
+    size_t slot = (mixed * entries_.size()) >> 32;
+    while (entries_[slot].after_position != 0 && entries_[slot].stored_hash != stored_hash) {
+      if (++slot == entries_.size()) slot = 0;
+    }
+    return slot;
+  }
+
+  std::vector<Entry> entries_;
+  size_t scope_size_;
+};
+
+}  // namespace elfspace::reloc

@@ -1,0 +1,186 @@
+#include "reloc/symbolic.h"
+
+namespace elfspace::reloc {
+namespace {
+
+using arch::Relocation;
+using elf::Vaddr;
+
+constexpr size_t word = sizeof(uint64_t);
+
+bool concerns_tls(Relocation kind) { return kind >= Relocation::tls_module; }
+
+class Relocator {
+ public:
+  Relocator(Target& target, Binder& binder) : target_{target}, binder_{binder} {}
+
+  Status apply(const Elf64_Rela& entry);
+  bool enable_lazy_binding(void* context);
+  bool leave_unbound(const Elf64_Rela& entry);
+  Remainder take_remainder() { return std::move(remainder_); }
+
+ private:
+  Status fetch(uint32_t symbol, Relocation kind);
+  void apply_tls(const Postponed& relocation, void* slot);
+
+  Target& target_;
+  Binder& binder_;
+  Remainder remainder_;
+  // Linkers sort relocations by symbol, so the latest one is worth keeping.
+  uint32_t symbol_ = 0;
+  Use use_ = Use::address;
+  Value value_;
+};
+
+Status Relocator::fetch(uint32_t symbol, Relocation kind) {
+  const Use use = kind == Relocation::call ? Use::call : Use::address;
+  if (symbol == 0 && concerns_tls(kind)) {
+    value_ = {.kind = Value::Kind::tls, .tls_module = binder_.own_tls_module()};
+    if (value_.tls_module == 0) return damaged("has a TLS relocation but no TLS segment");
+  } else if (symbol == 0) {
+    value_ = {.kind = Value::Kind::plain, .address = target_.bias()};
+  } else if (symbol != symbol_ || use != use_) {
+    value_ = TRY(binder_.bind(symbol, use));
+  }
+  symbol_ = symbol;
+  use_ = use;
+  return {};
+}
+
+Status Relocator::apply(const Elf64_Rela& entry) {
+  const Relocation kind = arch::classify(ELF64_R_TYPE(entry.r_info));
+  if (kind == Relocation::none) return {};
+  const Vaddr place{entry.r_offset};
+  if (kind == Relocation::unknown) {
+    return fail(ELFSPACE_ERROR_UNSUPPORTED, "has a relocation of unknown type ",
+                ELF64_R_TYPE(entry.r_info), " at ", Hex{raw(place)});
+  }
+  void* slot = target_.writable(place, width_of(kind));
+  if (slot == nullptr) return Target::not_writable(place);
+  const auto addend = static_cast<uint64_t>(entry.r_addend);
+
+  if (kind == Relocation::relative) return write_value(kind, slot, target_.bias(), addend);
+  if (kind == Relocation::ifunc) {
+    if (!target_.object().layout.is_code(Vaddr{addend})) {
+      return damaged("its ifunc resolver at ", Hex{addend}, " is not in an executable segment");
+    }
+    const Value resolver{.kind = Value::Kind::ifunc, .address = target_.bias() + addend};
+    remainder_.ifuncs.push_back({kind, place, resolver, 0});
+    return {};
+  }
+
+  TRY(fetch(ELF64_R_SYM(entry.r_info), kind));
+  if (kind == Relocation::size_32 || kind == Relocation::size_64) {
+    return write_value(kind, slot, value_.size, addend);
+  }
+  if (value_.kind != Value::Kind::absent &&
+      concerns_tls(kind) != (value_.kind == Value::Kind::tls)) {
+    const elf::SymbolTable& symbols = target_.object().symbols;
+    const char* name = symbols.name_of(*symbols.at(symbol_));
+    return damaged("disagrees with the definition of ", name != nullptr ? name : "a symbol",
+                   " on whether it is a thread-local");
+  }
+  if (concerns_tls(kind)) {
+    apply_tls({kind, place, value_, addend}, slot);
+  } else if (value_.kind == Value::Kind::ifunc) {
+    remainder_.ifuncs.push_back({kind, place, value_, addend});
+  } else {
+    return write_value(kind, slot, value_.address, addend);
+  }
+  return {};
+}
+
+void Relocator::apply_tls(const Postponed& relocation, void* slot) {
+  if (relocation.kind == Relocation::tls_module) {
+    store_unaligned<uint64_t>(slot, relocation.value.tls_module);
+  } else if (relocation.kind == Relocation::tls_offset) {
+    store_unaligned<uint64_t>(slot, relocation.value.address + relocation.addend);
+  } else {
+    remainder_.thread_locals.push_back(relocation);
+  }
+}
+
+bool Relocator::enable_lazy_binding(void* context) {
+  const elf::Object& object = target_.object();
+  if (context == nullptr || object.binds_now() || !object.dynamic.has(DT_PLTGOT) ||
+      object.relocations.plt.empty()) {
+    return false;
+  }
+  auto* got =
+      static_cast<std::byte*>(target_.writable(object.dynamic.address(DT_PLTGOT), 3 * word));
+  if (got == nullptr) return false;
+  arch::prepare_entry_points();
+  store_unaligned(got + word, address_of(context));
+  store_unaligned(got + (2 * word), address_of(&arch::elfspace_lazy_entry));
+  return true;
+}
+
+// An unbound slot leads back into the PLT.
+bool Relocator::leave_unbound(const Elf64_Rela& entry) {
+  if (!can_bind_lazily(target_.object(), entry)) return false;
+  void* slot = to_pointer(target_.bias() + entry.r_offset);
+  const Vaddr stub{load_unaligned<uint64_t>(slot)};
+  if (!target_.object().layout.is_code(stub)) return false;
+  store_unaligned(slot, target_.bias() + raw(stub));
+  return true;
+}
+
+}  // namespace
+
+Result<Remainder> apply_symbolic(Target& target, Binder& binder, void* lazy_context) {
+  Relocator relocator{target, binder};
+  const elf::Relocations& tables = target.object().relocations;
+  for (const Elf64_Rela& entry : tables.general) TRY(relocator.apply(entry));
+  const bool lazy = relocator.enable_lazy_binding(lazy_context);
+  for (const Elf64_Rela& entry : tables.plt) {
+    if (!lazy || !relocator.leave_unbound(entry)) TRY(relocator.apply(entry));
+  }
+  return relocator.take_remainder();
+}
+
+// The slot must stay writable, and take a single store.
+bool can_bind_lazily(const elf::Object& object, const Elf64_Rela& entry) {
+  const Vaddr place{entry.r_offset};
+  if (arch::classify(ELF64_R_TYPE(entry.r_info)) != Relocation::call || raw(place) % word != 0 ||
+      object.layout.relro().holds(place) ||
+      object.layout.segment_at(place, word, PF_R | PF_W) == nullptr) {
+    return false;
+  }
+  const Elf64_Sym* symbol = object.symbols.at(ELF64_R_SYM(entry.r_info));
+  return symbol != nullptr && object.symbols.name_of(*symbol) != nullptr &&
+         elf::binding_of(*symbol) != STB_LOCAL && !arch::has_variant_call(*symbol);
+}
+
+size_t width_of(Relocation kind) {
+  switch (kind) {
+    case Relocation::absolute_32:
+    case Relocation::pc_relative_32:
+    case Relocation::size_32:
+      return sizeof(uint32_t);
+    case Relocation::tls_descriptor:
+      return 2 * word;
+    default:
+      return word;
+  }
+}
+
+Status write_value(Relocation kind, void* slot, uintptr_t address, uint64_t addend) {
+  const bool is_got_entry = kind == Relocation::got_entry || kind == Relocation::call;
+  uint64_t value = is_got_entry && !arch::got_entries_take_addend ? address : address + addend;
+  if (kind == Relocation::pc_relative_32 || kind == Relocation::pc_relative_64) {
+    value -= address_of(slot);
+  }
+  if (width_of(kind) == word) {
+    store_unaligned(slot, value);
+    return {};
+  }
+  const uint64_t sign_room = kind == Relocation::pc_relative_32 ? uint64_t{1} << 31 : 0;
+  if (value + sign_room > UINT32_MAX) {
+    return fail(ELFSPACE_ERROR_UNSUPPORTED,
+                "has a 32-bit relocation whose value does not fit; compile it with -fPIC");
+  }
+  store_unaligned(slot, static_cast<uint32_t>(value));
+  return {};
+}
+
+}  // namespace elfspace::reloc
