@@ -1,0 +1,146 @@
+#include "tls/blocks.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "arch/arch.h"
+#include "tls/slot_table.h"
+#include "tls/thread.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void* __tls_get_addr(const elfspace::tls::Index*);
+
+namespace elfspace::tls {
+namespace {
+
+using arch::elfspace_tls_blocks;
+
+constinit Immortal<SlotTable<Template>> templates;
+
+std::byte* known_block(uint64_t module) {
+  const uint64_t slot = module - first_guest_module;
+  return slot < elfspace_tls_blocks.count ? elfspace_tls_blocks.blocks[slot] : nullptr;
+}
+
+void grow(Thread& thread, size_t slot) {
+  constexpr size_t smallest = 16;
+  std::vector<std::byte*> larger(std::max(smallest, 2 * (slot + 1)));
+  std::ranges::copy(thread.blocks, larger.begin());
+  thread.outgrown_blocks.push_back(std::move(thread.blocks));
+  thread.blocks = std::move(larger);
+  // In this order, for the sake of a signal handler.
+  elfspace_tls_blocks.blocks = thread.blocks.data();
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  elfspace_tls_blocks.count = thread.blocks.size();
+}
+
+// A variable's first use must look like any other, to errno too.
+[[gnu::noinline]] ELFSPACE_REALIGN_STACK void* get_address_slowly(Index index) {
+  const int saved_errno = errno;
+  try {
+    void* address = address_of_variable(index);
+    errno = saved_errno;
+    return address;
+  } catch (const std::bad_alloc&) {
+    std::fputs("elfspace: out of memory for a thread's thread-local variables\n", stderr);
+    std::abort();
+  }
+}
+
+}  // namespace
+
+Template::Template(Holdable& library, Bytes image, size_t size, size_t alignment)
+    : library_{library}, image_{image}, size_{size}, alignment_{std::max<size_t>(alignment, 1)} {
+  const StateLock lock;
+  module_ = first_guest_module + static_cast<uint32_t>(templates->add(*this));
+}
+
+Template::~Template() {
+  const size_t slot = module_ - first_guest_module;
+  const StateLock lock;
+  for (Thread* thread : all_threads()) {
+    if (slot < thread->blocks.size()) free_block(std::exchange(thread->blocks[slot], nullptr));
+  }
+  templates->remove(slot);
+}
+
+Template* Template::find(uint32_t module) {
+  const StateLock lock;
+  return templates->at(module - first_guest_module);
+}
+
+std::optional<ptrdiff_t> Template::static_offset() const {
+  const ptrdiff_t offset = static_offset_.load();
+  return offset != 0 ? std::optional{offset} : std::nullopt;
+}
+
+bool Template::can_become_static() const {
+  const StateLock lock;
+  return !in_use_ && !static_offset();
+}
+
+bool Template::become_static(ptrdiff_t offset) {
+  const StateLock lock;
+  if (!can_become_static()) return false;
+  static_offset_ = offset;
+  return true;
+}
+
+void* Template::existing_block() const {
+  if (const auto offset = static_offset()) return to_pointer(arch::thread_pointer() + *offset);
+  return known_block(module_);
+}
+
+std::byte* Template::make_block() {
+  if (static_offset()) return static_cast<std::byte*>(existing_block());
+  void* memory = nullptr;
+  if (posix_memalign(&memory, std::max(alignment_, sizeof(void*)), skew() + size_) != 0) {
+    throw std::bad_alloc{};
+  }
+  std::byte* block = static_cast<std::byte*>(memory) + skew();
+  std::fill(std::ranges::copy(image_, block).out, block + size_, std::byte{0});
+  in_use_ = true;
+  return block;
+}
+
+void Template::free_block(std::byte* block) const {
+  if (block != nullptr && !static_offset()) std::free(block - skew());
+}
+
+void* address_of_variable(Index index) {
+  if (std::byte* block = known_block(index.module)) return block + index.offset;
+  if (index.module == 0) return to_pointer(index.offset);  // a weak symbol that nothing defines
+  if (index.module < first_guest_module) return __tls_get_addr(&index);
+
+  const size_t slot = index.module - first_guest_module;
+  const StateLock lock;
+  Thread& thread = this_thread();
+  if (slot >= thread.blocks.size()) grow(thread, slot);
+  if (thread.blocks[slot] == nullptr) thread.blocks[slot] = templates->at(slot)->make_block();
+  return thread.blocks[slot] + index.offset;
+}
+
+[[gnu::aligned(64)]] void* get_address(const Index* index) {
+  if (std::byte* block = known_block(index->module)) [[likely]] {
+    return block + index->offset;
+  }
+  return get_address_slowly(*index);
+}
+
+void free_blocks(Thread& thread) {
+  for (size_t slot = 0; slot < thread.blocks.size(); ++slot) {
+    if (thread.blocks[slot] != nullptr) templates->at(slot)->free_block(thread.blocks[slot]);
+  }
+}
+
+}  // namespace elfspace::tls
+
+void* elfspace::arch::elfspace_tls_make_block(uint64_t descriptor_argument) {
+  const uint32_t module =
+      static_cast<uint32_t>(descriptor_argument >> 32) + tls::first_guest_module;
+  return tls::get_address_slowly({module, static_cast<uint32_t>(descriptor_argument)});
+}

@@ -1,0 +1,86 @@
+// Guests' thread-local variables.
+//
+// A library's PT_TLS segment is a template, from which each thread gets a block. Code finds a
+// variable by a module id and an offset in the block, in one of three ways:
+//   general- and local-dynamic  calls __tls_get_addr with the pair, which we replace;
+//   TLSDESC                     calls a function of our choice, with an argument of our choice;
+//   initial-exec                adds a constant to the thread pointer.
+// The first two read the thread's table of blocks, and make a block at its first use. The third
+// needs the block at the same distance in every thread ("static" TLS), or its code rewritten.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "base/hold.h"
+#include "base/utility.h"
+
+namespace elfspace::tls {
+
+struct Thread;
+
+// Lower module ids are glibc's, and are passed on to it.
+constexpr uint32_t first_guest_module = 1U << 24;
+
+class Template : Pinned {
+ public:
+  // `image` starts each block, and zeros fill the rest. It is read when a block is made.
+  Template(Holdable& library, Bytes image, size_t size, size_t alignment);
+  // Frees every thread's block.
+  ~Template();
+
+  // Null for a module of the host's.
+  static Template* find(uint32_t module);
+
+  [[nodiscard]] uint32_t module() const { return module_; }
+  [[nodiscard]] Holdable& library() const { return library_; }
+  [[nodiscard]] Bytes image() const { return image_; }
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] size_t alignment() const { return alignment_; }
+  // How far past an aligned address a block starts, as the image does.
+  [[nodiscard]] size_t skew() const { return address_of(image_.data()) % alignment_; }
+
+  [[nodiscard]] std::optional<ptrdiff_t> static_offset() const;
+  [[nodiscard]] bool can_become_static() const;
+  // Has every thread use the initialised block at this offset from its thread pointer. Fails once
+  // a thread has a block elsewhere.
+  bool become_static(ptrdiff_t offset);
+
+  // The calling thread's block, or null if it has not been made. Takes no lock.
+  [[nodiscard]] void* existing_block() const;
+  // These need the state lock.
+  std::byte* make_block();
+  void free_block(std::byte* block) const;
+
+ private:
+  Holdable& library_;
+  Bytes image_;
+  size_t size_;
+  size_t alignment_;
+  uint32_t module_ = 0;
+  bool in_use_ = false;
+  std::atomic<ptrdiff_t> static_offset_{0};  // no block lies right at the thread pointer
+};
+
+struct Index {
+  uint64_t module;
+  uint64_t offset;
+};
+
+// The calling thread's copy of a guest's or the host's variable. Throws std::bad_alloc.
+void* address_of_variable(Index index);
+
+// Guests' __tls_get_addr, which has no way to fail but to abort.
+void* get_address(const Index* index);
+
+// The argument of arch::elfspace_tlsdesc_dynamic.
+constexpr uint64_t descriptor_argument(uint32_t module, uint32_t offset) {
+  return uint64_t{module - first_guest_module} << 32 | offset;
+}
+
+// Needs the state lock.
+void free_blocks(Thread& thread);
+
+}  // namespace elfspace::tls

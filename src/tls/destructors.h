@@ -1,0 +1,15 @@
+// Destructors of guests' thread_local objects. Each holds its library until it has run.
+#pragma once
+
+#include "base/hold.h"
+
+namespace elfspace::tls {
+
+// As __cxa_thread_atexit().
+int add_destructor(Holdable& library, void (*function)(void*), void* object);
+
+// Runs now, newest first, those of the calling thread's whose library `selects` picks.
+void run_destructors_early(bool (*selects)(const Holdable& library, const void* context),
+                           const void* context);
+
+}  // namespace elfspace::tls
