@@ -1,0 +1,55 @@
+// How the process was started, and what glibc's loader would make of it.
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "elf/object.h"
+
+namespace elfspace::host {
+
+struct Startup {
+  int argc = 0;
+  char** argv = nullptr;
+  // Set-user-id or the like, so the environment is not to be trusted.
+  bool secure = false;
+  bool bind_now = false;
+  // These point into the first environment, which later changes leave alone. Null if unset.
+  const char* library_path = nullptr;
+  const char* debug = nullptr;
+};
+
+// For our constructor, which glibc gives the program's arguments.
+void record_startup(int argc, char** argv);
+Startup startup();
+
+// What $LIB stands for, and the folders that glibc searches last. glibc has them compiled in and
+// does not tell; they follow from where it keeps libc.
+std::string_view lib_folder();
+std::vector<std::string> default_folders();
+
+// Empty if it cannot be told.
+std::string program_path();
+
+// What an object says about where to find libraries.
+struct RunPaths {
+  static RunPaths of(const elf::Object& object, std::string_view path);
+
+  std::string path;  // empty for the program
+  std::optional<std::string> rpath;
+  std::optional<std::string> runpath;
+  bool no_default_folders = false;
+};
+
+// Of the host object that holds `address`, or else of the program.
+RunPaths run_paths_at(uintptr_t address);
+
+// The handler of every signal, or 0.
+std::array<uintptr_t, NSIG> signal_handlers();
+
+}  // namespace elfspace::host

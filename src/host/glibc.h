@@ -1,0 +1,55 @@
+// glibc's own loader functions, taken from its symbol tables so that no interposer, our drop-in
+// least of all, stands between. dlopen() alone is called plainly: sanitizers need to see it.
+#pragma once
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+
+#include "base/lock.h"
+
+namespace elfspace::host {
+
+// struct dl_find_object, which glibc declares only since 2.35.
+struct FoundObject {
+  uint64_t flags;
+  void* map_start;
+  void* map_end;
+  link_map* map;
+  void* eh_frame;
+};
+
+using PhdrCallback = int (*)(dl_phdr_info*, size_t, void*);
+
+struct Glibc {
+  decltype(&::dlmopen) open_in;
+  decltype(&::dlsym) symbol;
+  decltype(&::dlvsym) versioned_symbol;
+  decltype(&::dlclose) close;
+  decltype(&::dlerror) error;
+  decltype(&::dladdr1) describe_address;
+  decltype(&::dlinfo) info;
+  int (*iterate)(PhdrCallback, void*);
+  int (*find_object)(void*, FoundObject*);  // null before glibc 2.35
+  link_map* program;                        // the head of glibc's list, and dlopen(NULL)'s handle
+};
+
+const Glibc& glibc();
+
+inline std::span<const Elf64_Phdr> headers_of(const dl_phdr_info& object) {
+  return {object.dlpi_phdr, object.dlpi_phnum};
+}
+
+// Calls `visit(const dl_phdr_info&)` for each host object until it returns true. No object is
+// unloaded meanwhile. Not to be called with the state lock.
+template <class Visit>
+void for_each_object(Visit visit) {
+  const ForkDelay delay;
+  glibc().iterate([](dl_phdr_info* object, size_t,
+                     void* data) -> int { return (*static_cast<Visit*>(data))(*object); },
+                  &visit);
+}
+
+}  // namespace elfspace::host

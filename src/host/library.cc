@@ -1,0 +1,203 @@
+#include "host/library.h"
+
+#include <sys/auxv.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "arch/arch.h"
+#include "base/system.h"
+#include "host/glibc.h"
+
+namespace elfspace::host {
+namespace {
+
+using Batch = std::vector<std::unique_ptr<Library>>;
+
+constinit List<Library, &Library::link> known;
+constinit std::atomic<const Process*> surveyed{nullptr};
+
+std::unique_ptr<Library> describe(const dl_phdr_info& loaded, link_map* map) {
+  auto object = elf::Object::of_loaded(loaded.dlpi_addr, headers_of(loaded), page_size());
+  if (!object) return nullptr;
+  auto library = std::make_unique<Library>();
+  library->object = object.take();
+  library->bias = loaded.dlpi_addr;
+  library->path = loaded.dlpi_name;
+  library->map = map;
+  library->tls_module = static_cast<uint32_t>(loaded.dlpi_tls_modid);
+  return library;
+}
+
+const Library* find_in(const Batch& batch, auto matches) {
+  for (const Library* library : known) {
+    if (matches(*library)) return library;
+  }
+  for (const auto& library : batch) {
+    if (matches(*library)) return library.get();
+  }
+  return nullptr;
+}
+
+const Library* find_by_name(const Batch& batch, std::string_view name) {
+  return find_in(batch, [&](const Library& library) { return library.answers_to(name); });
+}
+
+// The handle is never closed.
+const Library* add_by_handle(Batch& batch, void* handle) {
+  auto* map = static_cast<link_map*>(handle);
+  const Library* library = find_in(batch, [&](const Library& other) { return other.map == map; });
+  if (library != nullptr) return library;
+  for_each_object([&](const dl_phdr_info& loaded) {
+    if (loaded.dlpi_name != map->l_name || loaded.dlpi_addr != map->l_addr) return false;
+    if (auto made = describe(loaded, map)) library = batch.emplace_back(std::move(made)).get();
+    return true;
+  });
+  return library;
+}
+
+const Library* add_if_loaded(Batch& batch, std::string_view name) {
+  if (const Library* library = find_by_name(batch, name)) return library;
+  const ForkDelay delay;
+  void* handle = dlopen(std::string{name}.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) glibc().error();
+  return handle != nullptr ? add_by_handle(batch, handle) : nullptr;
+}
+
+void add_dependencies(Batch& batch) {
+  // NOLINTNEXTLINE(modernize-loop-convert): the batch grows
+  for (size_t i = 0; i < batch.size(); ++i) {
+    Library& library = *batch[i];
+    for (const elf::Dependency& dependency : library.object.dependencies) {
+      const Library* needed = add_if_loaded(batch, dependency.name);
+      if (needed != nullptr) library.needed.push_back(needed);
+    }
+  }
+}
+
+// Two threads may each publish a record of one library; `map` tells that they are the same.
+void publish(Batch& batch) {
+  const StateLock lock;
+  for (auto& library : batch) known.add(*library.release());
+}
+
+// glibc lists the initial objects first: the program, the preloads, and then, breadth first, what
+// those need. They end where every DT_NEEDED seen so far has been answered.
+Batch read_initial_objects() {
+  Batch batch;
+  std::vector<std::string_view> awaited;
+  link_map* map = nullptr;
+  for_each_object([&](const dl_phdr_info& loaded) {
+    map = map == nullptr ? glibc().program : map->l_next;
+    const bool is_vdso = address_of(loaded.dlpi_phdr) - getauxval(AT_SYSINFO_EHDR) < page_size();
+    auto library = is_vdso ? nullptr : describe(loaded, map);
+    if (library == nullptr) return false;
+    const Library& added = *batch.emplace_back(std::move(library));
+    for (const elf::Dependency& dependency : added.object.dependencies) {
+      if (dependency.kind == elf::Dependency::Kind::needed) awaited.push_back(dependency.name);
+    }
+    std::erase_if(awaited, [&](std::string_view name) {
+      return std::ranges::any_of(batch, [&](const auto& earlier) {
+        return earlier->answers_to(name) || file_name(earlier->path) == file_name(name);
+      });
+    });
+    return awaited.empty() || map->l_next == nullptr;
+  });
+  return batch;
+}
+
+const Library* add_self(Batch& batch) {
+  const auto holds_us = [](const Library& library) {
+    return library.object.layout.is_code(elf::Vaddr{address_of(&survey_process) - library.bias});
+  };
+  if (const Library* library = find_in(batch, holds_us)) return library;
+  Dl_info info{};
+  void* map = nullptr;
+  glibc().describe_address(&known, &info, &map, RTLD_DL_LINKMAP);
+  return map != nullptr ? add_by_handle(batch, map) : nullptr;
+}
+
+}  // namespace
+
+Status survey_process() {
+  if (surveyed.load() != nullptr) return {};
+  auto found = std::make_unique<Process>();
+  Batch batch = read_initial_objects();
+  for (const auto& library : batch) found->initial.push_back(library.get());
+  found->elfspace = add_self(batch);
+  add_dependencies(batch);
+  found->libc = find_by_name(batch, "libc.so.6");
+  found->dynamic_linker = find_by_name(batch, arch::dynamic_linker);
+  found->libm = find_by_name(batch, "libm.so.6");
+  found->libgcc = find_by_name(batch, "libgcc_s.so.1");
+  found->libstdcxx = find_by_name(batch, "libstdc++.so.6");
+  if (found->libc == nullptr || found->initial.empty()) {
+    return fail(ELFSPACE_ERROR_HOST, "this process does not run on a shared glibc");
+  }
+
+  const StateLock lock;
+  if (surveyed.load() != nullptr) return {};
+  publish(batch);
+  surveyed.store(found.release());
+  return {};
+}
+
+const Process& process() { return *surveyed.load(); }
+
+const Library* find_known(std::string_view name) { return find_by_name({}, name); }
+
+Result<const Library*> open_library(const std::string& name, int flags) {
+  const ForkDelay delay;
+  void* handle = dlopen(name.c_str(), flags);
+  if (handle == nullptr) {
+    const char* reason = glibc().error();
+    if ((flags & RTLD_NOLOAD) != 0) return nullptr;
+    return fail(ELFSPACE_ERROR_HOST, "is shared with the host, whose loader refused it: ",
+                reason != nullptr ? reason : "no reason given");
+  }
+  Batch batch;
+  const Library* library = add_by_handle(batch, handle);
+  if (library == nullptr) return damaged("is loaded in the host, but its tables cannot be read");
+  add_dependencies(batch);
+  publish(batch);
+  return library;
+}
+
+Symbol as_host_sees(const Library& library, const Elf64_Sym& symbol, bool for_call) {
+  const elf::SymbolTable& symbols = library.object.symbols;
+  elf::Query query{symbols.name_of(symbol), symbols.version_of(symbol)};
+  query.accept_plt_entry = !for_call;
+  for (const Library* earlier : process().initial) {
+    if (earlier->map == library.map) break;
+    if (const Elf64_Sym* found = earlier->object.symbols.find(query)) return {earlier, found};
+  }
+  return {&library, &symbol};
+}
+
+Symbol find_initial(const elf::Query& query) {
+  for (const Library* library : process().initial) {
+    if (const Elf64_Sym* found = library->object.symbols.find(query)) return {library, found};
+  }
+  return {};
+}
+
+void* find_global(const elf::Query& query) {
+  const ForkDelay delay;
+  const char* name = query.c_name();
+  void* address = nullptr;
+  if (query.version != nullptr) {
+    address = glibc().versioned_symbol(glibc().program, name, query.version->name);
+  }
+  if (address == nullptr) address = glibc().symbol(glibc().program, name);
+  // Finding it by RTLD_DEFAULT makes glibc keep its library for as long as ours.
+  if (address != nullptr) glibc().symbol(RTLD_DEFAULT, name);
+  glibc().error();
+  return address;
+}
+
+bool has_static_tls(uint32_t tls_module) {
+  return std::ranges::count(process().initial, tls_module, &Library::tls_module) != 0;
+}
+
+}  // namespace elfspace::host

@@ -1,0 +1,47 @@
+#include "host/sanitizer.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __lsan_register_root_region(const void*, size_t);
+extern "C" [[gnu::weak]] void __lsan_unregister_root_region(const void*, size_t);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace elfspace::host {
+namespace {
+
+bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
+}
+
+}  // namespace
+
+bool is_sanitizer_runtime(std::string_view name) {
+  return must_start_with_program(name) || starts_with_any(name, {"libubsan.so", "libclang_rt."});
+}
+
+bool must_start_with_program(std::string_view name) {
+  return starts_with_any(name, {"libasan.so", "libhwasan.so", "liblsan.so", "libtsan.so",
+                                "libclang_rt.asan", "libclang_rt.hwasan", "libclang_rt.tsan"});
+}
+
+bool is_sanitizer_symbol(std::string_view name) {
+  return name.starts_with("__") &&
+         starts_with_any(name, {"__asan_", "__hwasan_", "__lsan_", "__msan_", "__tsan_", "__ubsan_",
+                                "__sanitizer_", "__sancov_", "__interceptor_"});
+}
+
+bool holds_sanitizer_runtime(const elf::Object& object) {
+  return object.symbols.find(elf::Query{"__sanitizer_set_report_path"}) != nullptr;
+}
+
+LeakRoot::LeakRoot(uintptr_t start, size_t size) : start_{to_pointer(start)}, size_{size} {
+  if (&__lsan_register_root_region != nullptr) __lsan_register_root_region(start_, size_);
+}
+
+LeakRoot::~LeakRoot() {
+  if (&__lsan_unregister_root_region != nullptr) __lsan_unregister_root_region(start_, size_);
+}
+
+}  // namespace elfspace::host

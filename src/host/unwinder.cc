@@ -1,0 +1,137 @@
+#include "host/unwinder.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+
+#include "arch/arch.h"
+#include "base/system.h"
+#include "elf/object.h"
+#include "host/library.h"
+#include "host/sanitizer.h"
+
+namespace elfspace::host {
+namespace {
+
+using FindObject = int (*)(void*, FoundObject*);
+
+// Another hook that stood in a slot before ours, if any.
+constinit std::atomic<FindObject> earlier_hook{nullptr};
+// glibc's count of loaded objects at the last complete pass.
+constinit std::atomic<uint64_t> hooked_adds{0};
+// A lazy binding under way on another thread may overwrite a hook; libgcc's is watched for that.
+constinit std::atomic<const std::atomic<uintptr_t>*> watched_slot{nullptr};
+constinit std::atomic<uintptr_t> watched_value{0};
+
+class Hooker {
+ public:
+  Hooker(const elf::Object& object, uintptr_t bias) : object_{object}, bias_{bias} {}
+
+  Status hook(const UnwinderHooks& hooks) const {
+    if (object_.symbols.versions().mentions("GLIBC_2.35")) {
+      TRY(redirect("_dl_find_object", address_of(hooks.find_object), true));
+    }
+    if (object_.symbols.find(elf::Query{"_Unwind_RaiseException"}) != nullptr ||
+        holds_sanitizer_runtime(object_)) {
+      TRY(redirect("dl_iterate_phdr", address_of(hooks.iterate), false));
+    }
+    return {};
+  }
+
+ private:
+  Status redirect(std::string_view name, uintptr_t hook, bool chain) const {
+    for (const auto table : {object_.relocations.general, object_.relocations.plt}) {
+      for (const Elf64_Rela& entry : table) {
+        const arch::Relocation kind = arch::classify(ELF64_R_TYPE(entry.r_info));
+        if (kind != arch::Relocation::call && kind != arch::Relocation::got_entry) continue;
+        const Elf64_Sym* symbol = object_.symbols.at(ELF64_R_SYM(entry.r_info));
+        if (symbol != nullptr && symbol->st_shndx == SHN_UNDEF &&
+            object_.dynamic.strings().equals(symbol->st_name, name)) {
+          TRY(overwrite(elf::Vaddr{entry.r_offset}, hook, chain));
+        }
+      }
+    }
+    return {};
+  }
+
+  Status overwrite(elf::Vaddr place, uintptr_t hook, bool chain) const {
+    auto* slot = to_pointer<std::atomic<uintptr_t>>(bias_ + raw(place));
+    const StateLock lock;
+    const uintptr_t old = slot->load();
+    if (old == hook) return {};
+    // An unbound slot leads into the object's own PLT, and calling that would undo the hook.
+    if (chain && earlier_hook.load() == nullptr && old != address_of(glibc().find_object) &&
+        !object_.layout.is_code(elf::Vaddr{old - bias_})) {
+      earlier_hook.store(reinterpret_cast<FindObject>(to_pointer(old)));
+    }
+    const uintptr_t page = align_down(address_of(slot), page_size());
+    const bool read_only = object_.layout.relro().holds(place);
+    if (read_only) TRY(protect(page, page_size(), PROT_READ | PROT_WRITE));
+    slot->store(hook);
+    if (read_only) TRY(protect(page, page_size(), PROT_READ));
+    if (process().libgcc != nullptr && process().libgcc->bias == bias_) {
+      watched_value.store(hook);
+      watched_slot.store(slot);
+    }
+    return {};
+  }
+
+  const elf::Object& object_;
+  uintptr_t bias_;
+};
+
+// glibc lists an object while it is still relocating it, but finds it by address only afterwards.
+bool is_relocated(const dl_phdr_info& loaded) {
+  for (const Elf64_Phdr& header : headers_of(loaded)) {
+    if (header.p_type != PT_LOAD) continue;
+    struct {
+      FoundObject found;
+      std::array<uint64_t, 16> reserved;
+    } result{};
+    return glibc().find_object(to_pointer(loaded.dlpi_addr + header.p_vaddr), &result.found) == 0;
+  }
+  return false;
+}
+
+const Library* find_pinned(uintptr_t bias) {
+  for (const Library* library : process().initial) {
+    if (library->bias == bias) return library;
+  }
+  const Library* libgcc = process().libgcc;
+  return libgcc != nullptr && libgcc->bias == bias ? libgcc : nullptr;
+}
+
+}  // namespace
+
+Status hook_unwinders(const UnwinderHooks& hooks) {
+  const auto* watched = watched_slot.load();
+  const bool undone = watched != nullptr && watched->load() != watched_value.load();
+  Status status;
+  uint64_t adds = 0;
+  bool complete = true;
+  for_each_object([&](const dl_phdr_info& loaded) {
+    adds = loaded.dlpi_adds;
+    if (adds == hooked_adds.load() && !undone) return true;
+    if (const Library* library = find_pinned(loaded.dlpi_addr)) {
+      status = Hooker{library->object, library->bias}.hook(hooks);
+    } else if (glibc().find_object == nullptr) {
+      return false;
+    } else if (!is_relocated(loaded)) {
+      complete = false;
+    } else if (auto object =
+                   elf::Object::of_loaded(loaded.dlpi_addr, headers_of(loaded), page_size())) {
+      status = Hooker{*object, loaded.dlpi_addr}.hook(hooks);
+    }
+    return !status;
+  });
+  if (status && complete) hooked_adds.store(adds);
+  return status;
+}
+
+int find_host_object(void* address, FoundObject* result) {
+  FindObject next = earlier_hook.load();
+  if (next == nullptr) next = glibc().find_object;
+  return next != nullptr ? next(address, result) : -1;
+}
+
+}  // namespace elfspace::host

@@ -1,0 +1,25 @@
+// Showing guests to the host's unwinders and sanitizers.
+//
+// An unwinder finds a frame's tables by _dl_find_object() or, if built for a glibc before 2.35, by
+// dl_iterate_phdr(); neither knows of guests. Exporting our own would not reach libraries that were
+// bound before ours was loaded, and __register_frame() makes every throw slower with each object.
+// So we point the unwinders' GOT slots for those two functions at ours.
+#pragma once
+
+#include "base/result.h"
+#include "host/glibc.h"
+
+namespace elfspace::host {
+
+struct UnwinderHooks {
+  int (*find_object)(void*, FoundObject*);
+  int (*iterate)(PhdrCallback, void*);
+};
+
+// Hooks the objects that the host has loaded since the last call. Not for under the state lock.
+Status hook_unwinders(const UnwinderHooks& hooks);
+
+// What the hooked slots led to: the answer for an address in no guest. Safe in a signal handler.
+int find_host_object(void* address, FoundObject* result);
+
+}  // namespace elfspace::host
