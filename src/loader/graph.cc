@@ -1,0 +1,92 @@
+#include "loader/graph.h"
+
+#include <algorithm>
+
+namespace elfspace::loader {
+namespace {
+
+// Like glibc, follows the sorted order of a library that has been opened, not its DT_NEEDED.
+Module* next_edge(Module& module) {
+  Module::Walk& walk = module.walk;
+  if (walk.next_need < module.dependency_order.size()) {
+    return module.dependency_order[walk.next_need++];
+  }
+  if (module.dependency_order.empty() && walk.next_need < module.needed.size()) {
+    return module.needed[walk.next_need++].module;
+  }
+  if (walk.next_binding == nullptr) return nullptr;
+  return std::exchange(walk.next_binding, walk.next_binding->older)->module;
+}
+
+// Calls `leave` on each unvisited module that `start` reaches, after those that it reaches.
+void depth_first(Module& start, Edges edges, auto leave) {
+  const auto enter = [&](Module& module, Module* parent) {
+    module.walk = {.visited = true, .parent = parent};
+    if (edges == Edges::needed_and_bound) module.walk.next_binding = module.newest_binding.load();
+    return &module;
+  };
+  if (start.walk.visited) return;
+  for (Module* at = enter(start, nullptr); at != nullptr;) {
+    Module* next = next_edge(*at);
+    if (next == nullptr) {
+      leave(*at);
+      at = at->walk.parent;
+    } else if (!next->walk.visited) {
+      at = enter(*next, at);
+    }
+  }
+}
+
+void reverse_postorder(std::span<Module*> modules, std::span<Module*> sorted, Edges edges) {
+  for (Module* module : modules) module->walk.visited = false;
+  size_t unfilled = modules.size();
+  for (size_t i = modules.size(); i-- > 0;) {
+    depth_first(*modules[i], edges, [&](Module& module) { sorted[--unfilled] = &module; });
+  }
+}
+
+}  // namespace
+
+Scope breadth_first(Module& root) {
+  // `placed` is clear again on every way out.
+  Scope scope{&root};
+  const AtScopeExit clear_marks{[&] {
+    for (Module* module : scope) module->walk.placed = false;
+  }};
+  root.walk.placed = true;
+  for (size_t i = 0; i < scope.size(); ++i) {
+    for (const Module::Need& need : scope[i]->needed) {
+      if (need.module->walk.placed) continue;
+      scope.push_back(need.module);
+      need.module->walk.placed = true;
+    }
+  }
+  for (size_t i = scope.size(); i-- > 0;) {
+    Module* filter = scope[i];
+    for (const Module::Need& need : filter->needed) {
+      if (!need.is_filtee) continue;
+      const auto place = std::ranges::find(scope, filter);
+      const auto filtee = std::find(place, scope.end(), need.module);
+      if (filtee != scope.end()) std::rotate(place, filtee, filtee + 1);
+    }
+  }
+  return scope;
+}
+
+// Bindings go first, and DT_NEEDED has the last word where the two make a cycle.
+void sort_by_dependency(std::span<Module*> modules, std::span<Module*> scratch, Edges edges) {
+  const auto sorted = scratch.first(modules.size());
+  reverse_postorder(modules, sorted, edges);
+  const auto has_bindings = [](Module* module) { return module->newest_binding.load() != nullptr; };
+  if (edges == Edges::needed_and_bound && std::ranges::any_of(modules, has_bindings)) {
+    reverse_postorder(sorted, modules, Edges::needed);
+  } else {
+    std::ranges::copy(sorted, modules.begin());
+  }
+}
+
+void mark_reachable(Module& start) {
+  depth_first(start, Edges::needed_and_bound, [](Module& /*module*/) {});
+}
+
+}  // namespace elfspace::loader

@@ -1,0 +1,50 @@
+// One copy of a library in memory. No page of it is ever both writable and executable.
+#pragma once
+
+#include <cstdint>
+
+#include "base/result.h"
+#include "base/system.h"
+#include "elf/layout.h"
+
+namespace elfspace::loader {
+
+class Image {
+ public:
+  // `spare` bytes of address space are set aside right after the image, within reach of its code.
+  static Result<Image> map(const elf::Layout& layout, int descriptor, size_t spare);
+
+  [[nodiscard]] uintptr_t bias() const { return bias_; }
+  [[nodiscard]] uintptr_t address(elf::Vaddr link_time) const { return bias_ + raw(link_time); }
+  [[nodiscard]] uintptr_t start() const { return mapping_.start(); }
+  [[nodiscard]] uintptr_t end() const { return start() + layout_->extent().size; }
+  [[nodiscard]] size_t spare() const { return mapping_.end() - end(); }
+
+  // Gives back the spare room beyond `size`.
+  Status keep_spare(size_t size);
+
+  // Gets private copies of these pages with a call for each run, in place of a fault for each page.
+  void prefault(std::span<const elf::Range> runs) const;
+
+  // Runs `change()`, which returns a Status, with every segment writable and none executable.
+  Status while_writable(auto change) const {
+    TRY(protect_segments(true));
+    TRY(change());
+    return protect_segments(false);
+  }
+
+  Status protect_relro() const;
+
+ private:
+  Status reserve(int descriptor, size_t spare);
+  Status map_segment(const elf::Segment& segment, int descriptor, bool already_mapped) const;
+  Status protect_segments(bool writable) const;
+  [[nodiscard]] int protection_of(const elf::Segment& segment) const;
+
+  const elf::Layout* layout_ = nullptr;
+  Mapping mapping_;
+  uintptr_t bias_ = 0;
+  int extra_code_protection_ = 0;
+};
+
+}  // namespace elfspace::loader

@@ -1,0 +1,26 @@
+// Snapshots of the namespaces, for the inspection calls.
+#pragma once
+
+#include <elfspace/elfspace.h>
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace elfspace::loader {
+
+struct LibrarySnapshot {
+  // Its strings point into this.
+  [[nodiscard]] elfspace_library_info info() const;
+
+  elfspace_library_info numbers{};
+  std::string name;
+  std::string path;
+  std::string needed_by;
+};
+
+std::vector<elfspace_namespace_info> list_namespaces();
+Result<std::vector<LibrarySnapshot>> list_libraries(Lmid_t id);
+
+}  // namespace elfspace::loader

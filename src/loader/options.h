@@ -1,0 +1,50 @@
+// A namespace's options, checked and copied from the caller's struct.
+#pragma once
+
+#include <elfspace/elfspace.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace elfspace::loader {
+
+struct Patterns {
+  [[nodiscard]] bool match(const char* text) const;
+  // By the whole name or path, or by its last part.
+  [[nodiscard]] bool match_library(std::string_view name) const;
+
+  std::vector<std::string> patterns;
+};
+
+struct Link {
+  Lmid_t target;
+  std::vector<std::string> sonames;
+};
+
+struct Options {
+  // Null gives the defaults.
+  static Result<Options> read(const elfspace_options* given);
+
+  [[nodiscard]] bool has_symbol_rules() const {
+    return !overrides.empty() || !exports.patterns.empty();
+  }
+
+  bool may_rewrite_code = true;
+  bool snapshot = false;
+  std::vector<std::string> search_paths;
+  std::vector<std::string> rpath;
+  Patterns share;
+  Patterns keep_private;
+  Patterns exports;
+  std::map<std::string, void*, std::less<>> overrides;
+  std::vector<Link> links;
+  void (*on_unloaded)(void*) = nullptr;
+  void* on_unloaded_data = nullptr;
+};
+
+}  // namespace elfspace::loader
