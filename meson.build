@@ -9,6 +9,8 @@ public_include = include_directories('include')
 source_include = include_directories('src')
 threads_dep = dependency('threads')
 
+subdir('src')
+
 if get_option('tests')
   subdir('test')
 endif

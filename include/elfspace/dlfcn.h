@@ -9,16 +9,24 @@
 #ifndef ELFSPACE_DLFCN_H
 #define ELFSPACE_DLFCN_H
 
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier) */
-#endif
+#include <elf.h>
+#include <features.h>
+#include <stddef.h>
+#include <sys/types.h>
 
+/* Lmid_t, Dl_info and their like are GNU extensions, which a C program may not have asked for. */
+#ifdef __USE_GNU
 #include <dlfcn.h>
 #include <link.h>
-#include <stddef.h>
+#else
+#define __USE_GNU 1 /* NOLINT(bugprone-reserved-identifier) */
+#include <dlfcn.h>
+#include <link.h>
+#undef __USE_GNU
+#endif
 
-#ifndef __USE_GNU
-#error "elfspace needs glibc's GNU types: define _GNU_SOURCE, or include this header first"
+#ifndef LM_ID_NEWLM
+#error "define _GNU_SOURCE, or include <elfspace/dlfcn.h> before <dlfcn.h>"
 #endif
 
 #define ELFSPACE_API __attribute__((visibility("default")))

@@ -29,9 +29,10 @@ typedef enum elfspace_error {
   ELFSPACE_ERROR_UNSUPPORTED = 7,     /* well formed, but asks for what the loader does not do */
   ELFSPACE_ERROR_MISSING_VERSION = 8, /* a dependency lacks a symbol version */
   ELFSPACE_ERROR_MISSING_SYMBOL = 9,
-  ELFSPACE_ERROR_LIMIT = 10,    /* past a stated limit on counts, sizes or depth */
-  ELFSPACE_ERROR_RESOURCE = 11, /* out of memory, descriptors, mappings or static TLS */
-  ELFSPACE_ERROR_HOST = 12      /* the system loader refused */
+  ELFSPACE_ERROR_LIMIT = 10,      /* past a stated limit on counts, sizes or depth */
+  ELFSPACE_ERROR_RESOURCE = 11,   /* out of memory, descriptors, mappings or static TLS */
+  ELFSPACE_ERROR_HOST = 12,       /* the system loader refused */
+  ELFSPACE_ERROR_CONSTRUCTOR = 13 /* a constructor threw; the library was closed again */
 } elfspace_error;
 
 /* The kind of failure of this thread's latest call that elfspace served itself, or ELFSPACE_OK.
@@ -182,7 +183,8 @@ typedef enum elfspace_event_kind {
    * `found_by` and `sharing`. Sent for every DT_NEEDED entry of a new library. */
   ELFSPACE_EVENT_LIBRARY = 1 << 1,
   /* "bindings": `referrer`'s symbol `name`, of `version`, binds to the library `path`. `path` is
-   * null for an override, a host export or a weak symbol that nothing defines; `text` says which. */
+   * null for an override, a host export or a weak symbol that nothing defines; `text` says which.
+   */
   ELFSPACE_EVENT_BINDING = 1 << 2,
   /* "init": the constructors, or the finalisers, of `path` are about to run. */
   ELFSPACE_EVENT_INIT = 1 << 3,

@@ -1,0 +1,50 @@
+// Each thread's latest error, and the boundary that no exception crosses.
+#pragma once
+
+#include <elfspace/elfspace.h>
+
+#include <initializer_list>
+#include <new>
+#include <string_view>
+
+#include "base/result.h"
+
+namespace elfspace::api {
+
+struct ErrorState {
+  enum class Message : uint8_t { none, ours, glibcs };
+  elfspace_error code;
+  Message message;  // whose is waiting to be read
+};
+
+extern __thread ErrorState error_state;
+
+inline void clear_error() { error_state = {ELFSPACE_OK, ErrorState::Message::none}; }
+
+// Before a call is passed on to glibc.
+inline void defer_to_glibc() { error_state.message = ErrorState::Message::glibcs; }
+
+// These make do with a fixed text if memory runs out.
+void set_error(elfspace_error code, std::initializer_list<std::string_view> parts) noexcept;
+void set_out_of_memory(const char* subject) noexcept;
+
+char* take_error();
+
+// Runs `call`, which returns a Result, and leaves the error state as that says. `subject` names
+// the file or symbol in a message about memory, and may be null.
+template <class T>
+T guarded(const char* subject, T on_failure, auto call) {
+  try {
+    auto result = call();
+    if (result) {
+      clear_error();
+      return result.take();
+    }
+    set_error(result.failure().code, {result.failure().message});
+  } catch (const std::bad_alloc&) {
+    set_out_of_memory(subject);
+  }
+  return on_failure;
+}
+
+}  // namespace elfspace::api

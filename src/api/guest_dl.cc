@@ -1,0 +1,76 @@
+// A guest's own dl* calls, which act in its namespace.
+#include "api/calls.h"
+#include "api/errors.h"
+#include "api/stand_ins.h"
+#include "host/glibc.h"
+#include "loader/address_index.h"
+#include "loader/namespace.h"
+
+namespace elfspace::api {
+namespace {
+
+void* guest_dlmopen(const Caller& caller, Lmid_t lmid, const char* path, int flags) {
+  if (lmid >= LM_ID_BASE && lmid < loader::first_lmid) {
+    defer_to_glibc();
+    return host::glibc().open_in(lmid, path, flags);
+  }
+  return open_in({caller.module}, lmid, path, flags);
+}
+
+void* guest_dlopen(const Caller& caller, const char* path, int flags) {
+  return open_in({caller.module}, caller.module->space.id, path, flags);
+}
+
+void* guest_custom_dlopen(const Caller& caller, const char* path, int flags) {
+  if (path == nullptr || *path == '\0') return guest_dlopen(caller, path, flags);
+  return open_in({caller.module}, LM_ID_NEWLM, path, flags);
+}
+
+bool is_glibcs(void* handle) {
+  return handle != RTLD_DEFAULT && handle != RTLD_NEXT && loader::Handle::from(handle) == nullptr;
+}
+
+void* guest_dlsym(const Caller& caller, void* handle, const char* name) {
+  if (!is_glibcs(handle)) return find_symbol(handle, name, nullptr, caller.module);
+  defer_to_glibc();
+  return host::glibc().symbol(handle, name);
+}
+
+void* guest_dlvsym(const Caller& caller, void* handle, const char* name, const char* version) {
+  if (!is_glibcs(handle)) return find_symbol(handle, name, version, caller.module);
+  defer_to_glibc();
+  return host::glibc().versioned_symbol(handle, name, version);
+}
+
+int guest_dlclose(const Caller& caller, void* handle) {
+  return close_handle(handle, caller.module);
+}
+
+int guest_dladdr(const void* address, Dl_info* info) {
+  return describe_address(address, info, nullptr, 0);
+}
+
+}  // namespace
+
+void add_guest_dl(std::vector<StandIn>& all) {
+  all.insert(all.end(), {
+                            stand_in("dlopen", guest_dlopen),
+                            stand_in("dlmopen", guest_dlmopen),
+                            stand_in("dlsym", guest_dlsym),
+                            stand_in("dlvsym", guest_dlvsym),
+                            stand_in("dlclose", guest_dlclose),
+                            stand_in("dlerror", take_error),
+                            stand_in("dladdr", guest_dladdr),
+                            stand_in("dladdr1", describe_address),
+                            stand_in("dlinfo", answer_request),
+                            stand_in("dl_iterate_phdr", loader::iterate_objects),
+                            stand_in("_dl_find_object", loader::find_object),
+                            stand_in("custom_dlopen", guest_custom_dlopen),
+                            stand_in("custom_dlmopen", guest_dlmopen),
+                            stand_in("custom_dlsym", guest_dlsym),
+                            stand_in("custom_dlvsym", guest_dlvsym),
+                            stand_in("custom_dlclose", guest_dlclose),
+                        });
+}
+
+}  // namespace elfspace::api

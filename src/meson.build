@@ -1,0 +1,104 @@
+machine = host_machine.cpu_family()
+if machine not in ['x86_64', 'aarch64']
+  error('elfspace runs on x86_64 and aarch64, not on ' + machine)
+endif
+
+elfspace_sources = files(
+  'api/dlfcn.cc',
+  'api/elfspace.cc',
+  'api/errors.cc',
+  'api/guest_backtrace.cc',
+  'api/guest_dl.cc',
+  'api/guest_exceptions.cc',
+  'api/guest_threads.cc',
+  'api/open.cc',
+  'api/query.cc',
+  'api/stand_ins.cc',
+  'base/grace.cc',
+  'base/lock.cc',
+  'base/system.cc',
+  'elf/dynamic.cc',
+  'elf/header.cc',
+  'elf/layout.cc',
+  'elf/object.cc',
+  'elf/symbols.cc',
+  'elf/versions.cc',
+  'host/debugger.cc',
+  'host/environment.cc',
+  'host/glibc.cc',
+  'host/library.cc',
+  'host/sanitizer.cc',
+  'host/static_tls.cc',
+  'host/unwinder.cc',
+  'loader/address_index.cc',
+  'loader/binder.cc',
+  'loader/discovery.cc',
+  'loader/file.cc',
+  'loader/graph.cc',
+  'loader/handle.cc',
+  'loader/image.cc',
+  'loader/inspect.cc',
+  'loader/library_cache.cc',
+  'loader/listeners.cc',
+  'loader/lookup.cc',
+  'loader/module.cc',
+  'loader/namespace.cc',
+  'loader/open.cc',
+  'loader/options.cc',
+  'loader/routines.cc',
+  'loader/rules.cc',
+  'loader/run_path.cc',
+  'loader/search.cc',
+  'loader/sharing.cc',
+  'loader/special_names.cc',
+  'loader/thread_locals.cc',
+  'loader/thunk.cc',
+  'loader/trace.cc',
+  'loader/transaction.cc',
+  'loader/unload.cc',
+  'reloc/plan.cc',
+  'reloc/relative.cc',
+  'reloc/scope_index.cc',
+  'reloc/symbolic.cc',
+  'tls/blocks.cc',
+  'tls/destructors.cc',
+  'tls/keys.cc',
+  'tls/thread.cc',
+  'arch' / machine + '.S',
+  'arch' / machine + '.cc',
+)
+
+# The library's own thread-locals are a few words, read on paths that must not call into glibc.
+elfspace_args = ['-ftls-model=initial-exec']
+# Before glibc 2.34 the dl* functions have a library of their own.
+elfspace_system_deps = [threads_dep, meson.get_compiler('cpp').find_library('dl', required: false)]
+
+elfspace_objects = static_library('elfspace-internal', elfspace_sources,
+  include_directories: [public_include, source_include],
+  cpp_args: elfspace_args,
+  dependencies: elfspace_system_deps,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
+# Never unloaded: the host's unwinder and every guest point into it. Bound at once, so that no
+# signal handler or allocator hook meets glibc's lazy resolver by way of us.
+export_list = meson.current_source_dir() / 'api' / 'libelfspace.map'
+libelfspace = shared_library('elfspace',
+  link_whole: elfspace_objects,
+  link_args: ['-Wl,--version-script=' + export_list, '-Wl,-z,nodelete,-z,now,-z,relro'],
+  link_depends: export_list,
+  dependencies: elfspace_system_deps,
+  version: meson.project_version(),
+  soversion: '0',
+  install: true,
+)
+
+elfspace_dep = declare_dependency(link_with: libelfspace, include_directories: public_include)
+
+# For unit tests and fuzzers.
+elfspace_internal_dep = declare_dependency(
+  link_with: elfspace_objects,
+  include_directories: [public_include, source_include],
+  dependencies: elfspace_system_deps,
+)
