@@ -10,6 +10,11 @@ source_include = include_directories('src')
 threads_dep = dependency('threads')
 
 subdir('src')
+subdir('src/api/dropin')
+if get_option('cli')
+  subdir('src/cli')
+endif
+subdir('bench')
 
 if get_option('tests')
   subdir('test')

@@ -15,6 +15,18 @@ lit_substitutions = {
 # What must be built before lit runs.
 lit_depends = []
 
+dropin_dir = library_dir / 'api' / 'dropin'
+lit_substitutions += {
+  'dropin': [dropin_dir / 'libelfspace-dlmopen.so'],
+  'on_dropin': ['-pthread', '-D_GNU_SOURCE', '-I' + meson.current_source_dir() / 'fixtures',
+                '-L' + dropin_dir, '-Wl,-rpath,' + dropin_dir, '-lelfspace-dlmopen'],
+}
+lit_depends += libelfspace_dlmopen
+if get_option('cli')
+  lit_substitutions += {'elfspace': [elfspace_command.full_path()]}
+  lit_depends += elfspace_command
+endif
+
 subdir('unit')
 subdir('support')
 subdir('lit')

@@ -171,6 +171,8 @@ std::string_view key(elfspace_error code) {
       return "resource";
     case ELFSPACE_ERROR_HOST:
       return "host";
+    case ELFSPACE_ERROR_CONSTRUCTOR:
+      return "constructor";
   }
   return "unknown";
 }
