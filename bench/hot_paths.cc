@@ -1,0 +1,85 @@
+// The operations that a program repeats, under Google Benchmark. The fixtures are found by the
+// program's run path.
+#include <benchmark/benchmark.h>
+
+#include <array>
+#include <exception>
+
+#include "loader.h"
+
+namespace bench {
+namespace {
+
+using Names = std::array<const char*, 8>;
+
+constexpr Names present = {
+    "sqlite3_open",     "sqlite3_close",      "sqlite3_prepare_v2",  "sqlite3_step",
+    "sqlite3_finalize", "sqlite3_bind_int64", "sqlite3_column_text", "sqlite3_create_function_v2"};
+constexpr Names absent = {
+    "sqlite4_open",     "sqlite4_close",      "sqlite4_prepare_v2",  "sqlite4_step",
+    "sqlite4_finalize", "sqlite4_bind_int64", "sqlite4_column_text", "sqlite4_create_function_v2"};
+
+template <typename Work>
+void repeat(benchmark::State& state, Work work) {
+  for ([[maybe_unused]] auto iteration : state) work();
+  state.SetItemsProcessed(state.iterations());
+}
+
+void lookup(benchmark::State& state, const Names& names, bool expected) {
+  static void* const sqlite = open_library("libsqlite3.so.0");
+  size_t turn = 0;
+  repeat(state, [&] {
+    const bool found = DL(dlsym)(sqlite, names[turn++ % names.size()]) != nullptr;
+    if (found != expected) fail("a lookup gave the wrong answer");
+  });
+}
+BENCHMARK_CAPTURE(lookup, hit, present, true)->UseRealTime()->Threads(1)->Threads(2);
+BENCHMARK_CAPTURE(lookup, miss, absent, false)->UseRealTime();
+
+void tls(benchmark::State& state, const char* library) {
+  const auto increment =
+      reinterpret_cast<int (*)()>(must(DL(dlsym)(open_library(library), "increment")));
+  increment();
+  repeat(state, increment);
+}
+BENCHMARK_CAPTURE(tls, traditional, "libtls_traditional.so")->UseRealTime();
+BENCHMARK_CAPTURE(tls, descriptors, "libtls_descriptors.so")->UseRealTime();
+
+// On glibc every open gives the same library; on elfspace each makes a namespace.
+void* open_throwers() {
+  static void* const middle = [] {
+    std::array<void*, 1000> handles{};
+    for (void*& handle : handles) handle = open_library("libthrower.so");
+    return handles[handles.size() / 2];
+  }();
+  return middle;
+}
+
+void catch_from(benchmark::State& state, void (*thrower)()) {
+  repeat(state, [&] {
+    try {
+      thrower();
+    } catch (const std::exception&) {
+      return;
+    }
+    fail("nothing was thrown");
+  });
+}
+
+void throw_in_guest(benchmark::State& state) {
+  catch_from(state, reinterpret_cast<void (*)()>(must(DL(dlsym)(open_throwers(), "throw_one"))));
+}
+BENCHMARK(throw_in_guest)->UseRealTime();
+
+[[gnu::noinline]] void throw_one() { throw std::exception{}; }
+
+void throw_in_host(benchmark::State& state) {
+  open_throwers();
+  catch_from(state, throw_one);
+}
+BENCHMARK(throw_in_host)->UseRealTime();
+
+}  // namespace
+}  // namespace bench
+
+BENCHMARK_MAIN();

@@ -1,0 +1,32 @@
+# Built only on request, by scripts/bench.
+benchmark_dep = dependency('benchmark', required: false, disabler: true, include_type: 'system')
+bench_targets = []
+
+# Both builds start with the same runtime libraries loaded, so neither is timed loading them.
+foreach loader, dependency : {
+  'glibc': declare_dependency(),
+  'elfspace': declare_dependency(dependencies: elfspace_dep, compile_args: '-DON_ELFSPACE'),
+}
+  foreach program, extra : {'loads': [], 'hot_paths': [benchmark_dep]}
+    bench_targets += executable(program + '-' + loader, program + '.cc',
+      dependencies: [dependency, threads_dep] + extra,
+      link_args: ['-Wl,--no-as-needed', '-lstdc++', '-lm', '-Wl,-z,now'],
+      build_rpath: '$ORIGIN',
+      build_by_default: false,
+    )
+  endforeach
+endforeach
+
+tls_dialects = {
+  'x86_64': {'traditional': 'gnu', 'descriptors': 'gnu2'},
+  'aarch64': {'traditional': 'trad', 'descriptors': 'desc'},
+}
+foreach name, dialect : tls_dialects[host_machine.cpu_family()]
+  bench_targets += shared_library('tls_' + name, 'fixtures/tls.c',
+    c_args: '-mtls-dialect=' + dialect,
+    build_by_default: false,
+  )
+endforeach
+bench_targets += shared_library('thrower', 'fixtures/thrower.cc', build_by_default: false)
+
+alias_target('bench-programs', bench_targets)
