@@ -2,7 +2,13 @@ project('elfspace', 'c', 'cpp',
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+  default_options: [
+    'buildtype=debugoptimized',
+    'c_std=gnu11',
+    'cpp_std=c++20',
+    'pkgconfig.relocatable=true',
+    'warning_level=2',
+  ],
 )
 
 public_include = include_directories('include')
@@ -16,6 +22,9 @@ if get_option('cli')
 endif
 subdir('bench')
 
-if get_option('tests')
+subdir('packaging')
+subdir('examples')
+
+if get_option('tests') and not meson.is_subproject()
   subdir('test')
 endif

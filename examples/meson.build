@@ -1,6 +1,3 @@
-examples = [
-  executable('sqlite-copies', 'sqlite_copies.c',
-    dependencies: elfspace_dep, build_by_default: get_option('tests')),
-  executable('namespaces', 'namespaces.cc',
-    dependencies: elfspace_dep, build_by_default: get_option('tests')),
-]
+foreach name, source : {'sqlite-copies': 'sqlite_copies.c', 'namespaces': 'namespaces.cc'}
+  executable(name, source, dependencies: elfspace_dep, build_by_default: not meson.is_subproject())
+endforeach

@@ -1,5 +1,13 @@
-# The files that let other builds find an installed elfspace. Their paths are relative to where they
-# lie, so an installed tree can be moved.
+# What other builds need to use elfspace. The paths in these files are relative to where they lie,
+# so an installed tree can be moved.
+
+meson.override_dependency('elfspace', elfspace_dep)
+install_headers(
+  '../include/elfspace/dlfcn.h',
+  '../include/elfspace/elfspace.h',
+  '../include/elfspace/elfspace.hpp',
+  subdir: 'elfspace',
+)
 
 # A run path lets programs start from any prefix; under /usr the system loader needs none.
 run_path = get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']

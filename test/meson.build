@@ -9,11 +9,12 @@ lit_substitutions = {
   'run': meson.get_external_property('lit_run', []),
   'build_root': [meson.project_build_root()],
   'source_root': [meson.project_source_root()],
+  'prefix': [get_option('prefix')],
   'libdir': [library_dir],
   'libelfspace': [library_dir / 'libelfspace.so'],
 }
 # What must be built before lit runs.
-lit_depends = []
+lit_depends = [libelfspace]
 
 dropin_dir = library_dir / 'api' / 'dropin'
 lit_substitutions += {
