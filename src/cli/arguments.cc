@@ -8,11 +8,22 @@ namespace {
 
 constexpr int wrong_usage = 2;
 
-// CLI11 would read a word such as "[a,b]" as a list; a callback gets each word as it was typed.
+// CLI11 would read a word such as "[a,b]" as a list. A NUL after it, which no word can hold,
+// prevents that, and add_words() takes it off again. CLI11 wants the words last first.
+std::vector<std::string> shielded_words(int argc, char** argv) {
+  std::vector<std::string> words;
+  while (--argc > 0) {
+    std::string& word = words.emplace_back(argv[argc]);
+    if (word.starts_with('[')) word += '\0';
+  }
+  return words;
+}
+
 CLI::Option* add_words(CLI::App& app, const std::string& name, std::vector<std::string>& words,
                        const std::string& help) {
   return app.add_option(name, CLI::callback_t{}, help)
-      ->each([&words](const std::string& word) { words.push_back(word); })
+      ->each(
+          [&words](const std::string& word) { words.push_back(word.substr(0, word.find('\0'))); })
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
@@ -29,14 +40,14 @@ CLI::App& add_subcommand(CLI::App& app, Arguments& arguments, Subcommand subcomm
   });
 }
 
-// A subcommand that rehearses the load of at least `least` and at most `most` libraries.
+// A subcommand that rehearses the load of at most `most` libraries.
 CLI::App& add_query(CLI::App& app, Arguments& arguments, Subcommand subcommand,
-                    const std::string& name, const std::string& help, int least, int most) {
+                    const std::string& name, const std::string& help, int most) {
   CLI::App& query = add_subcommand(app, arguments, subcommand, name, help);
   LoadSettings& settings = arguments.settings;
   add_words(query, "LIB", arguments.libraries, "A path, or a name to search for")
       ->required()
-      ->expected(least, most)
+      ->expected(1, most)
       ->allow_extra_args(most != 1);
   add_words(query, "-L,--search-path", settings.search_paths, "Search here before all else")
       ->type_name("FOLDER");
@@ -60,17 +71,17 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
 
   constexpr int any = -1;
   add_query(app, arguments, Subcommand::tree, "tree",
-            "Show the dependencies: how each is found, and whether it is private or shared", 1, 1)
+            "Show the dependencies: how each is found, and whether it is private or shared", 1)
       .add_flag("--dot,--graphviz", arguments.graphviz, "Write a graph for Graphviz");
   add_query(app, arguments, Subcommand::check, "check",
-            "Say whether each library would load, with all that is missing", 1, any)
+            "Say whether each library would load, with all that is missing", any)
       .add_flag("--lazy", arguments.settings.lazy, "Load with RTLD_LAZY instead of RTLD_NOW");
   add_query(app, arguments, Subcommand::why, "why",
-            "Show who defines a symbol, who uses it, and which definition wins", 1, 1)
+            "Show who defines a symbol, who uses it, and which definition wins", 1)
       .add_option("SYMBOL", arguments.symbol, "Mangled or demangled, perhaps with @VERSION")
       ->required();
   add_query(app, arguments, Subcommand::clashes, "clashes",
-            "List the symbols that would collide if the libraries were loaded globally", 2, any);
+            "List the symbols that would collide if the libraries were loaded globally", any);
   CLI::App& run = add_subcommand(app, arguments, Subcommand::run, "run",
                                  "Run a program with elfspace serving its dlmopen()");
   run.footer("elfspace run [--] PROGRAM [ARGUMENT...]\nThe exit status is the program's.");
@@ -85,9 +96,12 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   }
 
   try {
-    app.parse(argc, argv);
+    app.parse(shielded_words(argc, argv));
     if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
     if (run.parsed() && arguments.command.empty()) throw CLI::RequiredError{"PROGRAM"};
+    if (arguments.subcommand == Subcommand::clashes && arguments.libraries.size() < 2) {
+      throw CLI::RequiredError{"A second LIB"};
+    }
     if (arguments.json && arguments.graphviz) throw CLI::ExcludesError{"--json", "--dot"};
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : wrong_usage;
