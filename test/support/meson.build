@@ -1,12 +1,17 @@
 # Hosts that choose their loader when they start, so that one build of a test runs in every way.
-any_loader = static_library('any_loader', 'any_loader.c',
-  include_directories: [public_include, include_directories('../fixtures')],
-)
-run_guest = executable('run-guest', 'run_guest.c',
-  c_args: ['-DON_ELFSPACE'],
-  include_directories: [public_include, include_directories('../fixtures')],
-  link_with: any_loader,
-)
+support_include = [public_include, include_directories('../fixtures')]
+any_loader = static_library('any_loader', 'any_loader.c', include_directories: support_include)
+lit_depends += any_loader
+foreach name : ['run_guest', 'try_load']
+  program = executable(name.replace('_', '-'), name + '.c',
+    c_args: ['-DON_ELFSPACE'],
+    include_directories: support_include,
+    link_with: any_loader,
+  )
+  lit_substitutions += {name: [program.full_path()]}
+  lit_depends += program
+endforeach
+
 each_way = [
   meson.current_source_dir() / 'each-way',
   library_dir / 'libelfspace.so',
@@ -20,10 +25,24 @@ lit_substitutions += {
     '-I' + meson.project_source_root() / 'test/fixtures',
     any_loader.full_path(), '-Wl,--exclude-libs,libany_loader.a',
   ],
-  'run_guest': [run_guest.full_path()],
   'each_way': each_way + ['linked preloaded dlopened'],
   'like_glibc': each_way + ['glibc linked preloaded dlopened'],
   'only_glibc': each_way + ['glibc'],
   'only_dlopened': each_way + ['dlopened'],
 }
-lit_depends += [any_loader, run_guest]
+
+# Unoptimised, which is several times quicker to build and hides no access.
+if not meson.is_cross_build()
+  libelfspace_tsan = shared_library('elfspace', elfspace_sources,
+    include_directories: [public_include, source_include],
+    cpp_args: elfspace_args + ['-fsanitize=thread', '-g1'],
+    cpp_pch: 'pch/standard.h',
+    link_args: ['-fsanitize=thread', '-Wl,--version-script=' + export_list, '-Wl,-z,nodelete,-z,now'],
+    dependencies: elfspace_system_deps,
+    override_options: ['optimization=0', 'debug=false'],
+    soversion: '0',
+    build_by_default: false,
+  )
+  lit_substitutions += {'tsan_library': [libelfspace_tsan.full_path()]}
+  lit_depends += libelfspace_tsan
+endif
