@@ -18,7 +18,6 @@ static void wait_for_debugger(void) {
 
 static void scale_in_each_copy(void* first) {
   void* second = must_open("./libplugin.so");
-  *SYMBOL(int*, second, "level") = 8;
   SYMBOL(int (*)(int), first, "scale")(1);
   SYMBOL(int (*)(int), second, "scale")(2);
   void* by_glibc = dlopen("./libhosts.so", RTLD_NOW);

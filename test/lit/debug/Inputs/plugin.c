@@ -1,11 +1,14 @@
 /* The guest that the tools look at. The tests name its line numbers. */
 #include <stddef.h>
 
-int level = 3;
+static int level = 3;
 
 __attribute__((constructor)) static void start_plugin(void) { level += 4; }
 
-int scale(int factor) { return level * factor; }
+int scale(int factor) {
+  level *= factor;
+  return level;
+}
 
 int crash(const int* pointer) { return *pointer; }
 
