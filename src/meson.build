@@ -60,6 +60,7 @@ elfspace_sources = files(
   'reloc/relative.cc',
   'reloc/scope_index.cc',
   'reloc/symbolic.cc',
+  'tls/arena.cc',
   'tls/blocks.cc',
   'tls/destructors.cc',
   'tls/keys.cc',
@@ -73,11 +74,13 @@ elfspace_args = ['-ftls-model=initial-exec']
 # Before glibc 2.34 the dl* functions have a library of their own.
 elfspace_system_deps = [threads_dep, meson.get_compiler('cpp').find_library('dl', required: false)]
 
+# One translation unit: it compiles in a fraction of the time, and a lookup is inlined across layers.
 elfspace_objects = static_library('elfspace-internal', elfspace_sources,
   include_directories: [public_include, source_include],
   cpp_args: elfspace_args,
   dependencies: elfspace_system_deps,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['unity=on', 'unity_size=1000'],
   pic: true,
 )
 

@@ -8,6 +8,7 @@
 #include "loader/address_index.h"
 #include "loader/namespace.h"
 #include "loader/unload.h"
+#include "tls/thread.h"
 
 namespace elfspace::api {
 namespace {
@@ -39,6 +40,7 @@ Function* glibcs(Function* function) {
   host::record_startup(argc, argv);
   host::glibc();
   prepare_for_fork();
+  tls::prepare_threads();
 }
 
 // Later than any atexit() handler, which may still be using a guest.

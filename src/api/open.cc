@@ -9,6 +9,7 @@
 #include "loader/address_index.h"
 #include "loader/listeners.h"
 #include "loader/unload.h"
+#include "tls/thread.h"
 
 namespace elfspace::api {
 namespace {
@@ -57,6 +58,7 @@ Status prepare_loader() {
   const NoCancellation no_cancellation;
   TRY(host::survey_process());
   loader::SpecialNames::prepare(stand_ins);
+  tls::prepare_threads();
   loader::resume_unloading();
   return {};
 }

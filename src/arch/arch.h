@@ -85,7 +85,8 @@ Status find_tls_accesses(Bytes code, uint64_t start, std::span<const uint64_t> s
 size_t tls_trampolines_size(size_t accesses);
 
 // Diverts the accesses through trampolines written at `area`. Their slots must then hold the
-// argument of a dynamic TLS descriptor, in place of an offset.
+// argument of a dynamic TLS descriptor, in place of an offset. The area starts with the
+// .eh_frame_hdr of the trampolines.
 Status divert_tls_accesses(std::span<const TlsAccess> accesses, uintptr_t bias, uintptr_t area);
 
 // ---- The assembly ----

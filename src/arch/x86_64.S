@@ -154,6 +154,15 @@ internal elfspace_tls_offset_on_stack
         ret
 end elfspace_tls_offset_on_stack
 
+// Never called. A descriptor for one of libstdc++'s thread-locals makes glibc move them all into
+// static TLS if it can. Otherwise, when we are dlopened into a C program, a thread's first throw
+// allocates, and one of std::bad_alloc aborts the process.
+internal elfspace_keep_exception_state_static
+        lea _ZSt15__once_callable@tlsdesc(%rip), %rax
+        call *_ZSt15__once_callable@tlscall(%rax)
+        ret
+end elfspace_keep_exception_state_static
+
 // glibc tells who called dlopen or dlsym by the return address, so a call that we pass on must be a
 // jump, which C++ cannot promise. `router` gets the same arguments and returns where to jump.
 .macro routed name, router

@@ -36,6 +36,13 @@ class Assembler {
     for (const uint8_t value : values) *to_pointer<uint8_t>(at_++) = value;
   }
 
+  template <class T>
+  void number(T value) {
+    store_unaligned(to_pointer(std::exchange(at_, at_ + sizeof value)), value);
+  }
+
+  [[nodiscard]] uintptr_t here() const { return at_; }
+
   // An instruction that ends with the distance to `target`.
   void relative(std::initializer_list<uint8_t> opcode, uintptr_t target) {
     bytes(opcode);
@@ -50,6 +57,9 @@ class Assembler {
 // An access is `mov slot(%rip), %reg` or `add slot(%rip), %reg`: REX, opcode, ModRM, distance.
 constexpr size_t access_size = 7;
 constexpr size_t trampoline_size = 40;
+constexpr size_t frame_entry_size = 40;
+// Holds the unwind tables' header, common entry and end, and the routine that trampolines call.
+constexpr size_t area_overhead = 48;
 constexpr uint8_t register_bits = 0x38;
 
 bool is_rip_relative(uint8_t modrm) { return (modrm & ~register_bits) == 0x05; }
@@ -57,6 +67,35 @@ bool is_rip_relative(uint8_t modrm) { return (modrm & ~register_bits) == 0x05; }
 bool is_known_access(const uint8_t* code) {
   const bool into_rsp = code[0] == 0x48 && (code[2] & register_bits) == 0x20;
   return (code[0] == 0x48 || code[0] == 0x4c) && (code[1] == 0x8b || code[1] == 0x03) && !into_rsp;
+}
+
+constexpr uint8_t pc_relative_32 = 0x1b;  // DW_EH_PE_pcrel | DW_EH_PE_sdata4
+
+// An .eh_frame_hdr with no search table, and then the CIE, whose address is returned. The 'S' makes
+// a trampoline a signal frame, so that an unwinder takes the address of the access as it is.
+uintptr_t write_frames_header(Assembler& out) {
+  out.bytes({1, pc_relative_32, 0xff, 0xff});
+  out.number<uint32_t>(4);
+  const uintptr_t common_entry = out.here();
+  out.number<uint64_t>(20);                     // length, and the id 0
+  out.bytes({1, 'z', 'R', 'S', 0});             // version and augmentation
+  out.bytes({1, 0x78, 16, 1, pc_relative_32});  // alignments 1 and -8; %rip; pointer encoding
+  out.bytes({0x0c, 7, 0, 0, 0, 0});             // the CFA is %rsp; padding
+  return common_entry;
+}
+
+// The FDE that says that a trampoline was called, with no return address, from the access.
+void write_frame_entry(Assembler& out, uintptr_t common_entry, uintptr_t trampoline,
+                       uintptr_t site) {
+  out.number<uint32_t>(frame_entry_size - 4);
+  out.number(static_cast<uint32_t>(out.here() - common_entry));
+  out.number(static_cast<uint32_t>(trampoline - out.here()));
+  out.number<uint32_t>(trampoline_size);
+  out.bytes({0, 0x16, 16, 9, 0x0e});  // no augmentation; %rip is the constant...
+  out.number(site);
+  out.bytes({0x40 + 5, 0x0e, 0x80, 1});  // after the first lea the CFA is %rsp + 128,
+  out.bytes({0x40 + 6, 0x0e, 0x88, 1});  // after the push + 136,
+  out.bytes({0x40 + 18, 0x0e, 0});       // and after the second lea + 0
 }
 
 bool has_haswell_features() {
@@ -133,14 +172,17 @@ Status find_tls_accesses(Bytes code, uint64_t start, std::span<const uint64_t> s
   return {};
 }
 
-// The first trampoline's place holds the address of the routine that they all call.
-size_t tls_trampolines_size(size_t accesses) { return (accesses + 1) * trampoline_size; }
+size_t tls_trampolines_size(size_t accesses) {
+  return area_overhead + (accesses * (frame_entry_size + trampoline_size));
+}
 
 Status divert_tls_accesses(std::span<const TlsAccess> accesses, uintptr_t bias, uintptr_t area) {
-  store_unaligned(to_pointer(area), address_of(&elfspace_tls_offset_on_stack));
-  uintptr_t trampoline = area;
+  Assembler frames{area};
+  const uintptr_t common_entry = write_frames_header(frames);
+  uintptr_t trampoline = area + area_overhead + (accesses.size() * frame_entry_size);
+  const uintptr_t routine = trampoline - sizeof(uintptr_t);
+  store_unaligned(to_pointer(routine), address_of(&elfspace_tls_offset_on_stack));
   for (const TlsAccess& access : accesses) {
-    trampoline += trampoline_size;
     const uintptr_t site = bias + access.instruction;
     if (trampoline + trampoline_size - std::min(site, bias + access.slot) > INT32_MAX) {
       return fail(ELFSPACE_ERROR_LIMIT, "too large to rewrite its initial-exec TLS accesses");
@@ -151,7 +193,7 @@ Status divert_tls_accesses(std::span<const TlsAccess> accesses, uintptr_t bias, 
     Assembler out{trampoline};
     out.bytes({0x48, 0x8d, 0x64, 0x24, 0x80});           // lea -128(%rsp), %rsp: the red zone
     out.relative({0xff, 0x35}, bias + access.slot);      // push slot(%rip)
-    out.relative({0xff, 0x15}, area);                    // call *routine(%rip)
+    out.relative({0xff, 0x15}, routine);                 // call *routine(%rip)
     out.bytes({rex, opcode, from_stack, 0x24});          // mov or add (%rsp), %reg
     out.bytes({0x48, 0x8d, 0xa4, 0x24, 0x88, 0, 0, 0});  // lea 136(%rsp), %rsp
     out.relative({0xe9}, site + access_size);            // jmp back
@@ -159,6 +201,9 @@ Status divert_tls_accesses(std::span<const TlsAccess> accesses, uintptr_t bias, 
     Assembler original{site};
     original.relative({0xe9}, trampoline);  // jmp trampoline
     original.bytes({0x66, 0x90});           // nop
+
+    write_frame_entry(frames, common_entry, trampoline, site);
+    trampoline += trampoline_size;
   }
   return {};
 }

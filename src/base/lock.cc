@@ -1,6 +1,7 @@
 #include "base/lock.h"
 
 #include <ctime>
+#include <optional>
 
 #include "base/grace.h"
 #include "base/system.h"
@@ -9,16 +10,16 @@ namespace elfspace::inline base {
 namespace {
 
 pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+pthread_mutex_t tls_mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+constinit Immortal<std::optional<TlsLock>> tls_lock_for_fork;
 unsigned forks = 0;
 unsigned fork_delays = 0;
 // The thread that made the latest fork, and since which fork it has always come along.
 pthread_t survivor{};
 unsigned survivor_since = 0;
 
-void before_fork() {
-  pthread_mutex_lock(&mutex);
-  if (fork_delays == 0) return;
+void wait_for_fork_delays() {
   const NoCancellation no_cancellation;
   timespec deadline{};
   clock_gettime(CLOCK_REALTIME, &deadline);
@@ -27,9 +28,19 @@ void before_fork() {
   }
 }
 
-void after_fork_in_parent() { pthread_mutex_unlock(&mutex); }
+void before_fork() {
+  pthread_mutex_lock(&mutex);
+  if (fork_delays != 0) wait_for_fork_delays();
+  tls_lock_for_fork->emplace();
+}
+
+void after_fork_in_parent() {
+  tls_lock_for_fork->reset();
+  pthread_mutex_unlock(&mutex);
+}
 
 void after_fork_in_child() {
+  tls_lock_for_fork->reset();
   // The mutex knows its owner by a kernel thread id, which has changed, so unlocking may fail.
   pthread_mutex_unlock(&mutex);
   mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -52,6 +63,21 @@ void StateLock::wait() {
 }
 
 void StateLock::wake_waiters() { pthread_cond_broadcast(&changed); }
+
+// Blocking a fault would turn it into a kill, and the guest's code cannot cause one in here.
+TlsLock::TlsLock() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
+    sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &saved_mask_);
+  pthread_mutex_lock(&tls_mutex);
+}
+
+TlsLock::~TlsLock() {
+  pthread_mutex_unlock(&tls_mutex);
+  pthread_sigmask(SIG_SETMASK, &saved_mask_, nullptr);
+}
 
 unsigned fork_count() { return forks; }
 
@@ -77,8 +103,6 @@ ForkDelay::~ForkDelay() {
   if (fork_count_ == forks && --fork_delays == 0) StateLock::wake_waiters();
 }
 
-bool prepare_for_fork() {
-  return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
-}
+void prepare_for_fork() { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }
 
 }  // namespace elfspace::inline base

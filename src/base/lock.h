@@ -1,18 +1,21 @@
-// The one mutex, and what is built on it.
+// The mutexes, and what is built on them.
 //
 // The state lock guards all bookkeeping, and is held only for that: never across file access, a
 // guest's code or a call into glibc's loader. Anything that takes longer, such as a load or a
 // constructor, records an Owner under the lock and makes others wait for that. So fork() needs
-// just this lock to give the child consistent state, and the child can tell which owners are gone.
+// just the mutexes to give the child consistent state, and the child can tell which owners are
+// gone.
 #pragma once
 
 #include <pthread.h>
+
+#include <csignal>
 
 #include "base/utility.h"
 
 namespace elfspace::inline base {
 
-// Recursive, because a signal handler may reach a lazy binding or a thread-local.
+// Recursive, because a signal handler may reach a lazy binding.
 class StateLock : Pinned {
  public:
   StateLock();
@@ -26,6 +29,17 @@ class StateLock : Pinned {
 
  private:
   static void wait();
+};
+
+// Guards the list of threads and their TLS blocks. It comes after the state lock, is held with
+// signals blocked, and never across malloc(), so a signal handler can always take it.
+class TlsLock : Pinned {
+ public:
+  TlsLock();
+  ~TlsLock();
+
+ private:
+  sigset_t saved_mask_{};
 };
 
 // How many times fork() has made this process out of an earlier one.
@@ -59,6 +73,6 @@ class ForkDelay : Pinned {
 };
 
 // Installs the fork handlers. Call once.
-bool prepare_for_fork();
+void prepare_for_fork();
 
 }  // namespace elfspace::inline base

@@ -38,11 +38,13 @@ Result<std::span<const T>> read_table(const Object& object, int64_t start_tag, i
   return object.layout.table<T>(dynamic.address(start_tag), dynamic.value(size_tag), what);
 }
 
-// Linkers leave an unused entry or two as zeros, but never a table full of them.
-bool is_unwritten(std::span<const Elf64_Rela> table, size_t least) {
-  return table.size() >= least && std::ranges::all_of(table, [](const Elf64_Rela& entry) {
-           return entry.r_offset == 0 && entry.r_info == 0;
-         });
+bool is_blank(const Elf64_Rela& entry) { return entry.r_offset == 0 && entry.r_info == 0; }
+
+// Linkers leave an unused entry or two blank, but only among the general relocations.
+bool has_unwritten(const Relocations& tables) {
+  return (!tables.relative.empty() && is_blank(tables.relative.back())) ||
+         (tables.general.size() > 2 && std::ranges::all_of(tables.general, is_blank)) ||
+         std::ranges::any_of(tables.plt, is_blank);
 }
 
 Status read_relocations(Object& object) {
@@ -67,9 +69,6 @@ Status read_relocations(Object& object) {
   }
   out.relative = all.first(std::min<uint64_t>(dynamic.value(DT_RELACOUNT), all.size()));
   out.general = all.subspan(out.relative.size());
-  if (is_unwritten(out.relative, 1) || is_unwritten(out.general, 3) || is_unwritten(out.plt, 1)) {
-    return damaged("its relocations are all zeros; is it half written?");
-  }
   return {};
 }
 
@@ -135,6 +134,9 @@ Result<Object> Object::parse(Bytes file, size_t page_size) {
   Object object = TRY(read_tables(std::move(layout), 0));
   TRY(check_is_library(object));
   TRY(read_relocations(object));
+  if (has_unwritten(object.relocations)) {
+    return damaged("its relocations are all zeros, or some of them are; is it half written?");
+  }
   object.constructors =
       TRY(read_routines(object, DT_INIT, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, "constructor"));
   object.finalisers =

@@ -46,10 +46,22 @@ inline std::span<const Elf64_Phdr> headers_of(const dl_phdr_info& object) {
 // unloaded meanwhile. Not to be called with the state lock.
 template <class Visit>
 void for_each_object(Visit visit) {
+  // Unwinding through glibc would make it load a library, just when memory has run out.
+  bool out_of_memory = false;
+  auto guarded = [&](const dl_phdr_info& object) {
+    try {
+      return static_cast<bool>(visit(object));
+    } catch (const std::bad_alloc&) {
+      return out_of_memory = true;
+    }
+  };
   const ForkDelay delay;
-  glibc().iterate([](dl_phdr_info* object, size_t,
-                     void* data) -> int { return (*static_cast<Visit*>(data))(*object); },
-                  &visit);
+  glibc().iterate(
+      [](dl_phdr_info* object, size_t, void* data) -> int {
+        return (*static_cast<decltype(guarded)*>(data))(*object);
+      },
+      &guarded);
+  if (out_of_memory) throw std::bad_alloc{};
 }
 
 }  // namespace elfspace::host

@@ -3,11 +3,6 @@
 #include <algorithm>
 #include <initializer_list>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" [[gnu::weak]] void __lsan_register_root_region(const void*, size_t);
-extern "C" [[gnu::weak]] void __lsan_unregister_root_region(const void*, size_t);
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
-
 namespace elfspace::host {
 namespace {
 
@@ -34,14 +29,6 @@ bool is_sanitizer_symbol(std::string_view name) {
 
 bool holds_sanitizer_runtime(const elf::Object& object) {
   return object.symbols.find(elf::Query{"__sanitizer_set_report_path"}) != nullptr;
-}
-
-LeakRoot::LeakRoot(uintptr_t start, size_t size) : start_{to_pointer(start)}, size_{size} {
-  if (&__lsan_register_root_region != nullptr) __lsan_register_root_region(start_, size_);
-}
-
-LeakRoot::~LeakRoot() {
-  if (&__lsan_unregister_root_region != nullptr) __lsan_unregister_root_region(start_, size_);
 }
 
 }  // namespace elfspace::host

@@ -1,11 +1,8 @@
 // Living in a host that was built with a sanitizer.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <string_view>
 
-#include "base/utility.h"
 #include "elf/object.h"
 
 namespace elfspace::host {
@@ -18,16 +15,5 @@ bool must_start_with_program(std::string_view name);
 // Clang links the runtime into the program, which is then where instrumented guests find these.
 bool is_sanitizer_symbol(std::string_view name);
 bool holds_sanitizer_runtime(const elf::Object& object);
-
-// Has LeakSanitizer, if present, look for pointers in a guest's data.
-class LeakRoot : Pinned {
- public:
-  LeakRoot(uintptr_t start, size_t size);
-  ~LeakRoot();
-
- private:
-  const void* start_;
-  size_t size_;
-};
 
 }  // namespace elfspace::host

@@ -67,11 +67,11 @@ int relay_host_object(dl_phdr_info* object, size_t size, void* data) {
 Module* guest_at(uintptr_t address) { return addresses.find(address); }
 
 void add_addresses(Module& module) {
-  addresses.assign(module.copy->image.start(), module.copy->image.end(), &module);
+  addresses.assign(module.copy->image.start(), module.copy->image.spare_end(), &module);
 }
 
 void remove_addresses(Module& module) {
-  addresses.assign(module.copy->image.start(), module.copy->image.end(), nullptr);
+  addresses.assign(module.copy->image.start(), module.copy->image.spare_end(), nullptr);
   ++removals;
 }
 
@@ -90,6 +90,10 @@ int find_object(void* address, host::FoundObject* result) {
   const Copy& copy = *module->copy;
   *result = {0, to_pointer(copy.image.start()), to_pointer(copy.image.end()), &module->handle->map,
              copy.eh_frame};
+  if (address_of(address) >= copy.image.end()) {  // in a trampoline
+    result->map_start = result->eh_frame = to_pointer(copy.image.end());
+    result->map_end = to_pointer(copy.image.spare_end());
+  }
   return 0;
 }
 

@@ -173,7 +173,9 @@ Definition Binder::settle(Choice choice) {
     const Definition chosen = entry != known.end()
                                   ? entry->second
                                   : new_unique_.try_emplace(name, definition).first->second;
-    referrer_->add_binding(*chosen.provider->module);
+    Module& definer = *chosen.provider->module;
+    if (definer.state.load() == Module::State::loading) definer.nodelete = true;
+    referrer_->add_binding(definer);
     return chosen;
   }
   if (std::exchange(last_bound_by_[position], referrer_) != referrer_ &&

@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "elf/limits.h"
+#include "host/sanitizer.h"
 #include "loader/sharing.h"
 
 namespace elfspace::loader {
@@ -97,7 +98,7 @@ Status Discovery::add_dependencies(Module& module) {
     Failure failure =
         needed ? fail(ELFSPACE_ERROR_NOT_FOUND, request_.name, ": cannot find ", dependency.name,
                       chain_from(&module), search_.account(module.requester))
-               : fail(needed.failure().code, needed.failure().message, chain_from(&module));
+               : blame_dependency(&module, needed.failure());
     TRY(tracer_.problem(std::move(failure),
                         {std::string{dependency.name}.c_str(), nullptr, module.path.c_str()}));
   }
@@ -273,7 +274,8 @@ Result<Module*> Discovery::add_file(const Found& found, elfspace_sharing sharing
   module->found_by = found.found_by;
   module->sharing = sharing;
   module->deep_bind = request_.has(RTLD_DEEPBIND);
-  module->nodelete = file.object.has_flag_1(DF_1_NODELETE);
+  module->nodelete = file.object.has_flag_1(DF_1_NODELETE) ||
+                     (wanted_by == nullptr && request_.has(RTLD_NODELETE));
   module->requester = Requester::of(host::RunPaths::of(file.object, found.path),
                                     wanted_by != nullptr ? &wanted_by->requester : nullptr);
   if (!is_shared(sharing)) {
@@ -334,9 +336,13 @@ Module* Discovery::loaded_by_file(FileId id) const {
 }
 
 Failure Discovery::blame(const Module& module, const Failure& cause) const {
-  Failure failure = about(module.path, cause);
-  failure.message += chain_from(origins_.at(&module).wanted_by);
-  return failure;
+  return blame_dependency(origins_.at(&module).wanted_by, about(module.path, cause));
+}
+
+// Every message starts with what the caller asked for.
+Failure Discovery::blame_dependency(const Module* wanted_by, const Failure& failure) const {
+  if (wanted_by == nullptr) return failure;
+  return fail(failure.code, request_.name, ": ", failure.message, chain_from(wanted_by));
 }
 
 std::string Discovery::chain_from(const Module* module) const {

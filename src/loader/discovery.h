@@ -62,6 +62,7 @@ class Discovery {
   [[nodiscard]] Module* loaded_by_name(std::string_view name) const;
   [[nodiscard]] Module* loaded_by_file(FileId id) const;
   [[nodiscard]] Module* first_older(auto matches) const;
+  [[nodiscard]] Failure blame_dependency(const Module* wanted_by, const Failure& failure) const;
   [[nodiscard]] std::string chain_from(const Module* module) const;
 
   Namespace& space_;

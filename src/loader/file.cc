@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <ctime>
 #include <map>
 
@@ -46,8 +47,9 @@ bool is_settled(const struct stat& status) {
 // A program may close descriptors that it does not own, and the number be reused.
 bool is_intact(const File& file) {
   if (!file.memory_file) return true;
-  auto status = file_status(file.memory_file.number());
-  return status && FileId::of(*status) == file.memory_file_id;
+  struct stat status{};
+  if (fstat(file.memory_file.number(), &status) != 0) return errno != EBADF;
+  return FileId::of(status) == file.memory_file_id;
 }
 
 // The first live file with a stamp in [low, high].
@@ -69,8 +71,9 @@ Status parse(File& file, int descriptor, size_t size) {
 }
 
 Status create_memory_file(File& file, std::string_view label) {
-  file.memory_file = TRY(Descriptor::in_memory(file_name(label)));
-  file.memory_file_id = FileId::of(TRY(file_status(file.memory_file.number())));
+  Descriptor made = TRY(Descriptor::in_memory(file_name(label)));
+  file.memory_file_id = FileId::of(TRY(file_status(made.number())));
+  file.memory_file = std::move(made);
   return {};
 }
 

@@ -5,8 +5,20 @@
 namespace elfspace::loader {
 namespace {
 
+// DT_NEEDED alone; with the bindings that bear on the order of finalisers; with all bindings.
+enum class Edges : uint8_t { needed, ordering, all };
+
+const Module::Binding* first_binding(const Module::Binding* from, Edges edges) {
+  while (from != nullptr && edges != Edges::all && !from->orders) from = from->older;
+  return from;
+}
+
+bool has_ordering_binding(const Module* module) {
+  return first_binding(module->newest_binding.load(), Edges::ordering) != nullptr;
+}
+
 // Like glibc, follows the sorted order of a library that has been opened, not its DT_NEEDED.
-Module* next_edge(Module& module) {
+Module* next_edge(Module& module, Edges edges) {
   Module::Walk& walk = module.walk;
   if (walk.next_need < module.dependency_order.size()) {
     return module.dependency_order[walk.next_need++];
@@ -14,6 +26,7 @@ Module* next_edge(Module& module) {
   if (module.dependency_order.empty() && walk.next_need < module.needed.size()) {
     return module.needed[walk.next_need++].module;
   }
+  walk.next_binding = first_binding(walk.next_binding, edges);
   if (walk.next_binding == nullptr) return nullptr;
   return std::exchange(walk.next_binding, walk.next_binding->older)->module;
 }
@@ -22,12 +35,12 @@ Module* next_edge(Module& module) {
 void depth_first(Module& start, Edges edges, auto leave) {
   const auto enter = [&](Module& module, Module* parent) {
     module.walk = {.visited = true, .parent = parent};
-    if (edges == Edges::needed_and_bound) module.walk.next_binding = module.newest_binding.load();
+    if (edges != Edges::needed) module.walk.next_binding = module.newest_binding.load();
     return &module;
   };
   if (start.walk.visited) return;
   for (Module* at = enter(start, nullptr); at != nullptr;) {
-    Module* next = next_edge(*at);
+    Module* next = next_edge(*at, edges);
     if (next == nullptr) {
       leave(*at);
       at = at->walk.parent;
@@ -73,12 +86,29 @@ Scope breadth_first(Module& root) {
   return scope;
 }
 
+// In a cycle, the library that was asked for is still the last to be constructed. If it is new, no
+// path leads through it either.
+void sort_for_opening(Module& root, std::span<Module*> modules, std::span<Module*> scratch) {
+  const auto move_root_to_front = [&] {
+    const auto place = std::ranges::find(modules, &root);
+    std::rotate(modules.begin(), place, place + 1);
+  };
+  auto rest = modules;
+  if (root.state.load() == Module::State::loading) {
+    move_root_to_front();
+    root.walk.visited = true;
+    rest = modules.subspan(1);
+  }
+  reverse_postorder(rest, scratch, Edges::needed);
+  std::ranges::copy(scratch.first(rest.size()), rest.begin());
+  move_root_to_front();
+}
+
 // Bindings go first, and DT_NEEDED has the last word where the two make a cycle.
-void sort_by_dependency(std::span<Module*> modules, std::span<Module*> scratch, Edges edges) {
+void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch) {
   const auto sorted = scratch.first(modules.size());
-  reverse_postorder(modules, sorted, edges);
-  const auto has_bindings = [](Module* module) { return module->newest_binding.load() != nullptr; };
-  if (edges == Edges::needed_and_bound && std::ranges::any_of(modules, has_bindings)) {
+  reverse_postorder(modules, sorted, Edges::ordering);
+  if (std::ranges::any_of(modules, has_ordering_binding)) {
     reverse_postorder(sorted, modules, Edges::needed);
   } else {
     std::ranges::copy(sorted, modules.begin());
@@ -86,7 +116,7 @@ void sort_by_dependency(std::span<Module*> modules, std::span<Module*> scratch, 
 }
 
 void mark_reachable(Module& start) {
-  depth_first(start, Edges::needed_and_bound, [](Module& /*module*/) {});
+  depth_first(start, Edges::all, [](Module& /*module*/) {});
 }
 
 }  // namespace elfspace::loader

@@ -10,12 +10,11 @@ namespace elfspace::loader {
 // The lookup order of `root` and all that it needs. A filter's filtees come just before it.
 Scope breadth_first(Module& root);
 
-enum class Edges : bool { needed, needed_and_bound };
-
-// Puts each module before those that it depends on: the order of finalisers, and the reverse of
-// constructors. Cycles and ties come out as in glibc's depth-first sort (2.35 and later).
-// `modules` must hold all that they depend on, and `scratch` be as long. Allocates nothing.
-void sort_by_dependency(std::span<Module*> modules, std::span<Module*> scratch, Edges edges);
+// These put each module before those that it depends on: the order of finalisers, and the reverse
+// of constructors. Cycles and ties come out as in glibc's depth-first sort (2.35 and later).
+// `modules` must hold all that they depend on, and `scratch` be as long. They allocate nothing.
+void sort_for_opening(Module& root, std::span<Module*> modules, std::span<Module*> scratch);
+void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch);
 
 // Sets `walk.visited` on `start` and all that it depends on. Allocates nothing.
 void mark_reachable(Module& start);

@@ -18,7 +18,8 @@ class Image {
   [[nodiscard]] uintptr_t address(elf::Vaddr link_time) const { return bias_ + raw(link_time); }
   [[nodiscard]] uintptr_t start() const { return mapping_.start(); }
   [[nodiscard]] uintptr_t end() const { return start() + layout_->extent().size; }
-  [[nodiscard]] size_t spare() const { return mapping_.end() - end(); }
+  [[nodiscard]] uintptr_t spare_end() const { return mapping_.end(); }
+  [[nodiscard]] size_t spare() const { return spare_end() - end(); }
 
   // Gives back the spare room beyond `size`.
   Status keep_spare(size_t size);

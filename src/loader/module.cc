@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/leak_root.h"
 #include "loader/graph.h"
 #include "loader/namespace.h"
 #include "loader/sharing.h"
@@ -10,13 +11,12 @@
 namespace elfspace::loader {
 namespace {
 
-// From the first writable segment on.
-host::LeakRoot data_of(const elf::Layout& layout, const Image& image) {
+elf::Range data_of(const elf::Layout& layout) {
   for (const elf::Segment& segment : layout.segments()) {
-    const uintptr_t start = image.address(segment.memory.start);
-    if ((segment.flags & PF_W) != 0) return {start, image.end() - start};
+    const elf::Vaddr start = segment.memory.start;
+    if ((segment.flags & PF_W) != 0) return {start, layout.extent().end() - raw(start)};
   }
-  return {image.end(), 0};
+  return {};
 }
 
 }  // namespace
@@ -24,7 +24,7 @@ host::LeakRoot data_of(const elf::Layout& layout, const Image& image) {
 const std::string& Provider::path() const { return module != nullptr ? module->path : host->path; }
 
 Copy::Copy(Module& module, Image mapped)
-    : image{std::move(mapped)}, leak_root{data_of(module.object().layout, image)}, keys{module} {
+    : image{std::move(mapped)}, data{data_of(module.object().layout)}, keys{module} {
   const elf::Layout& layout = module.object().layout;
   if (const Elf64_Phdr* header = layout.tls()) {
     const auto* start = to_pointer<const std::byte>(image.address(elf::Vaddr{header->p_vaddr}));
@@ -35,7 +35,10 @@ Copy::Copy(Module& module, Image mapped)
       layout.segment_at(elf::Vaddr{frames->p_vaddr}, frames->p_memsz, PF_R) != nullptr) {
     eh_frame = to_pointer(image.address(elf::Vaddr{frames->p_vaddr}));
   }
+  add_leak_root(image.address(data.start), data.size);
 }
+
+Copy::~Copy() { remove_leak_root(image.address(data.start), data.size); }
 
 Module::Module(Namespace& owner) : space{owner}, handle{make_handle(owner, this)} {}
 
@@ -108,7 +111,10 @@ bool Module::keeps(const Module& other) const {
 
 void Module::add_binding(Module& other) {
   const StateLock lock;
-  if (!keeps(other)) newest_binding.store(new Binding{&other, newest_binding.load()});
+  if (keeps(other)) return;
+  newest_binding.store(new Binding{&other, newest_binding.load(), !nodelete && !other.nodelete});
+  // A load that may yet fail leaves older libraries as they are.
+  if (nodelete && state.load() == other.state.load()) other.nodelete = true;
 }
 
 }  // namespace elfspace::loader

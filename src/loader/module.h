@@ -17,7 +17,6 @@
 #include "base/lock.h"
 #include "host/debugger.h"
 #include "host/library.h"
-#include "host/sanitizer.h"
 #include "host/static_tls.h"
 #include "loader/file.h"
 #include "loader/handle.h"
@@ -57,9 +56,10 @@ using Scope = std::vector<Module*>;
 // What only a private copy has.
 struct Copy : Pinned {
   Copy(Module& module, Image mapped);
+  ~Copy();
 
   Image image;
-  host::LeakRoot leak_root;
+  elf::Range data;  // from its first writable segment on
   host::StaticTls static_tls;
   std::optional<tls::Template> tls;
   tls::KeySet keys;
@@ -91,6 +91,7 @@ struct Module final : Holdable, Pinned {
   struct Binding {
     Module* module;
     const Binding* older;
+    bool orders;  // their finalisers; as in glibc, not if either of them is NODELETE
   };
 
   explicit Module(Namespace& owner);

@@ -84,10 +84,7 @@ void Transaction::plan_scopes() {
 
   if (root_->dependency_order.empty()) {
     dependency_order_ = local;
-    sort_by_dependency(dependency_order_, space_.scratch, Edges::needed);
-    // In a cycle, the library that was asked for is still the last to be constructed.
-    const auto root = std::ranges::find(dependency_order_, root_);
-    std::rotate(dependency_order_.begin(), root, root + 1);
+    sort_for_opening(*root_, dependency_order_, space_.scratch);
   }
   for (size_t i = dependency_order_.size(); i-- > 0;) {
     Module* module = dependency_order_[i];
@@ -256,6 +253,9 @@ void Transaction::publish_modules() {
     Module& module = *owned.release();
     module.load_scope.store(nullptr);
     module.state.store(Module::State::live);
+    for (const auto* bound = module.newest_binding.load(); bound != nullptr; bound = bound->older) {
+      bound->module->nodelete |= !bound->orders;
+    }
     link_map& map = module.handle->map;
     if (const Module* last = space_.modules.last()) {
       map.l_prev = &last->handle->map;

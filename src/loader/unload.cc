@@ -72,7 +72,7 @@ Module* take_unmarked(Namespace& space) {
   }
   if (!any) return nullptr;
   const auto order = std::span{space.scratch}.first(count);
-  sort_by_dependency(order, std::span{space.scratch}.subspan(count), Edges::needed_and_bound);
+  sort_for_closing(order, std::span{space.scratch}.subspan(count));
   Module* batch = nullptr;
   for (size_t i = count; i-- > 0;) {
     if (!order[i]->is_chosen) continue;

@@ -10,8 +10,6 @@ namespace {
 
 using elf::Vaddr;
 
-constexpr size_t word = sizeof(uint64_t);
-
 // An even RELR entry is a place. An odd one is a bitmap of the 63 words after the latest place or
 // bitmap. Calls `visit(first, bits)`, with a bit for each word from `first` on, while it is true.
 bool for_each_packed(std::span<const uint64_t> entries, auto visit) {

@@ -6,8 +6,6 @@ namespace {
 using arch::Relocation;
 using elf::Vaddr;
 
-constexpr size_t word = sizeof(uint64_t);
-
 bool concerns_tls(Relocation kind) { return kind >= Relocation::tls_module; }
 
 class Relocator {

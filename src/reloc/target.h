@@ -9,6 +9,8 @@
 
 namespace elfspace::reloc {
 
+constexpr size_t word = sizeof(uint64_t);
+
 // A loaded copy of `object`. With text relocations all of its segments must be writable for now.
 class Target {
  public:

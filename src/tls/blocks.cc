@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -19,7 +20,8 @@ namespace {
 
 using arch::elfspace_tls_blocks;
 
-constinit Immortal<SlotTable<Template>> templates;
+// Changed under both locks, so either allows a read.
+constinit Immortal<SlotTable<Template, ArenaAllocator<Template*>>> templates;
 
 std::byte* known_block(uint64_t module) {
   const uint64_t slot = module - first_guest_module;
@@ -28,9 +30,9 @@ std::byte* known_block(uint64_t module) {
 
 void grow(Thread& thread, size_t slot) {
   constexpr size_t smallest = 16;
-  std::vector<std::byte*> larger(std::max(smallest, 2 * (slot + 1)));
+  BlockTable larger(std::max({smallest, std::bit_ceil(slot + 1), 4 * thread.blocks.size()}));
   std::ranges::copy(thread.blocks, larger.begin());
-  thread.outgrown_blocks.push_back(std::move(thread.blocks));
+  *std::ranges::find_if(thread.outgrown_blocks, &BlockTable::empty) = std::move(thread.blocks);
   thread.blocks = std::move(larger);
   // In this order, for the sake of a signal handler.
   elfspace_tls_blocks.blocks = thread.blocks.data();
@@ -56,12 +58,14 @@ void grow(Thread& thread, size_t slot) {
 Template::Template(Holdable& library, Bytes image, size_t size, size_t alignment)
     : library_{library}, image_{image}, size_{size}, alignment_{std::max<size_t>(alignment, 1)} {
   const StateLock lock;
+  const TlsLock tls_lock;
   module_ = first_guest_module + static_cast<uint32_t>(templates->add(*this));
 }
 
 Template::~Template() {
   const size_t slot = module_ - first_guest_module;
   const StateLock lock;
+  const TlsLock tls_lock;
   for (Thread* thread : all_threads()) {
     if (slot < thread->blocks.size()) free_block(std::exchange(thread->blocks[slot], nullptr));
   }
@@ -78,13 +82,10 @@ std::optional<ptrdiff_t> Template::static_offset() const {
   return offset != 0 ? std::optional{offset} : std::nullopt;
 }
 
-bool Template::can_become_static() const {
-  const StateLock lock;
-  return !in_use_ && !static_offset();
-}
+bool Template::can_become_static() const { return !in_use_ && !static_offset(); }
 
 bool Template::become_static(ptrdiff_t offset) {
-  const StateLock lock;
+  const TlsLock lock;
   if (!can_become_static()) return false;
   static_offset_ = offset;
   return true;
@@ -97,18 +98,14 @@ void* Template::existing_block() const {
 
 std::byte* Template::make_block() {
   if (static_offset()) return static_cast<std::byte*>(existing_block());
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max(alignment_, sizeof(void*)), skew() + size_) != 0) {
-    throw std::bad_alloc{};
-  }
-  std::byte* block = static_cast<std::byte*>(memory) + skew();
+  std::byte* block = static_cast<std::byte*>(allocate(skew() + size_, alignment_)) + skew();
   std::fill(std::ranges::copy(image_, block).out, block + size_, std::byte{0});
   in_use_ = true;
   return block;
 }
 
 void Template::free_block(std::byte* block) const {
-  if (block != nullptr && !static_offset()) std::free(block - skew());
+  if (block != nullptr && !static_offset()) deallocate(block - skew(), skew() + size_, alignment_);
 }
 
 void* address_of_variable(Index index) {
@@ -117,8 +114,8 @@ void* address_of_variable(Index index) {
   if (index.module < first_guest_module) return __tls_get_addr(&index);
 
   const size_t slot = index.module - first_guest_module;
-  const StateLock lock;
   Thread& thread = this_thread();
+  const TlsLock lock;
   if (slot >= thread.blocks.size()) grow(thread, slot);
   if (thread.blocks[slot] == nullptr) thread.blocks[slot] = templates->at(slot)->make_block();
   return thread.blocks[slot] + index.offset;

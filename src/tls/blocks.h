@@ -50,7 +50,7 @@ class Template : Pinned {
 
   // The calling thread's block, or null if it has not been made. Takes no lock.
   [[nodiscard]] void* existing_block() const;
-  // These need the state lock.
+  // These need the TlsLock.
   std::byte* make_block();
   void free_block(std::byte* block) const;
 
@@ -60,7 +60,7 @@ class Template : Pinned {
   size_t size_;
   size_t alignment_;
   uint32_t module_ = 0;
-  bool in_use_ = false;
+  std::atomic<bool> in_use_{false};
   std::atomic<ptrdiff_t> static_offset_{0};  // no block lies right at the thread pointer
 };
 
@@ -80,7 +80,7 @@ constexpr uint64_t descriptor_argument(uint32_t module, uint32_t offset) {
   return uint64_t{module - first_guest_module} << 32 | offset;
 }
 
-// Needs the state lock.
+// Needs the TlsLock.
 void free_blocks(Thread& thread);
 
 }  // namespace elfspace::tls

@@ -1,4 +1,4 @@
-// Small numbers for objects, the lowest free one first. Guarded by the state lock.
+// Small numbers for objects, the lowest free one first.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 
 namespace elfspace::tls {
 
-template <class T>
+template <class T, class Allocator = std::allocator<T*>>
 class SlotTable {
  public:
   size_t add(T& object) {
@@ -27,7 +27,7 @@ class SlotTable {
   }
 
  private:
-  std::vector<T*> slots_;
+  std::vector<T*, Allocator> slots_;
   size_t lowest_free_ = 0;
 };
 

@@ -33,13 +33,23 @@ void retire(Thread* thread) {
     library->release(Hold::destructor);
   }
   const StateLock lock;
+  thread->key_values = std::vector<KeyValue>{};
+  thread->destructors = std::vector<PendingDestructor>{};
+  const TlsLock tls_lock;
   threads.remove(*thread);
   if (thread == this_thread_if_known) {
     this_thread_if_known = nullptr;
     arch::elfspace_tls_blocks = {};
   }
   free_blocks(*thread);
-  delete thread;
+  std::destroy_at(thread);
+  deallocate(thread, sizeof(Thread), alignof(Thread));
+}
+
+Thread& add_thread() {
+  auto* thread = new (allocate(sizeof(Thread), alignof(Thread))) Thread;
+  threads.add(*thread);
+  return *thread;
 }
 
 // glibc calls key destructors in up to four rounds, and any of them may use a guest's
@@ -57,18 +67,15 @@ void on_thread_exit(void* record) {
   retire(thread);
 }
 
-// If the host has used up the keys, the thread's end goes unnoticed, which beats failing.
+// Without a key, because the host had used them up, the thread's end goes unnoticed.
 void attach(Thread& thread) {
-  if (pthread_key_t key{}; !exit_key && pthread_key_create(&key, on_thread_exit) == 0) {
-    exit_key = key;
-  }
   if (exit_key) pthread_setspecific(*exit_key, &thread);
   thread.owner = Owner::this_thread();
   this_thread_if_known = &thread;
 }
 
 Thread* take_lost_thread() {
-  const StateLock lock;
+  const TlsLock lock;
   for (Thread* thread : threads) {
     if (thread->owner.alive()) continue;
     thread->owner = Owner::this_thread();
@@ -81,21 +88,27 @@ Thread* take_lost_thread() {
 
 ThreadList& all_threads() { return threads; }
 
+void prepare_threads() {
+  const StateLock lock;
+  if (pthread_key_t key{}; !exit_key && pthread_key_create(&key, on_thread_exit) == 0)
+    exit_key = key;
+}
+
 Thread& this_thread() {
   if (this_thread_if_known != nullptr) return *this_thread_if_known;
-  const StateLock lock;
-  auto* thread = new Thread;
-  threads.add(*thread);
-  attach(*thread);
-  return *thread;
+  const TlsLock lock;
+  if (this_thread_if_known == nullptr) attach(add_thread());
+  return *this_thread_if_known;
 }
 
 void RetireThread::operator()(Thread* thread) const { retire(thread); }
 
 PreparedThread prepare_thread(Holdable& creator, Holdable& routine) {
-  const StateLock lock;
-  PreparedThread thread{new Thread};
-  threads.add(*thread);
+  PreparedThread thread;
+  {
+    const TlsLock lock;
+    thread.reset(&add_thread());
+  }
   thread->started_by[0] = &creator;
   if (&routine != &creator) thread->started_by[1] = &routine;
   for (Holdable* library : thread->started_by) {
@@ -105,7 +118,7 @@ PreparedThread prepare_thread(Holdable& creator, Holdable& routine) {
 }
 
 void adopt(PreparedThread prepared) {
-  const StateLock lock;
+  const TlsLock lock;
   if (this_thread_if_known == nullptr) return attach(*prepared.release());
   // A signal handler has made a record already.
   this_thread_if_known->started_by = std::exchange(prepared->started_by, {});

@@ -9,6 +9,7 @@
 #include "base/hold.h"
 #include "base/list.h"
 #include "base/lock.h"
+#include "tls/arena.h"
 
 namespace elfspace::tls {
 
@@ -23,15 +24,19 @@ struct PendingDestructor {
   Holdable* library;
 };
 
-// The thread reads its own `blocks` and `key_values` freely, and resizes them under the state lock.
-// Under that lock others clear the entries of a library or key that is going, and so is not in use.
+using BlockTable = std::vector<std::byte*, ArenaAllocator<std::byte*>>;
+
+// The thread reads its own `blocks` and `key_values` freely. It resizes the first under the TlsLock
+// and the second under the state lock, under which others clear the entries of a library or key
+// that is going, and so is not in use.
 struct Thread {
   Owner owner = Owner::this_thread();
   ListLink<Thread> link;
 
-  std::vector<std::byte*> blocks;
-  // Kept, because a signal handler may outgrow them while the code that it interrupted reads them.
-  std::vector<std::vector<std::byte*>> outgrown_blocks;
+  BlockTable blocks;
+  // Kept, because a signal handler may outgrow one while the code that it interrupted reads it.
+  // Each is at least four times the size of the one before.
+  std::array<BlockTable, 10> outgrown_blocks;
   std::vector<KeyValue> key_values;
 
   std::vector<PendingDestructor> destructors;  // oldest first
@@ -43,11 +48,15 @@ struct Thread {
 };
 
 using ThreadList = List<Thread, &Thread::link>;
+// Threads join it under the TlsLock, and leave it under both locks, so either lock allows a walk.
 ThreadList& all_threads();
+
+// Takes the real key that tells of a thread's end. An early key is one that needs no malloc().
+void prepare_threads();
 
 extern __thread Thread* this_thread_if_known;
 
-// Makes the record at the first call. Throws std::bad_alloc.
+// Makes the record at the first call, which takes the TlsLock. Throws std::bad_alloc.
 Thread& this_thread();
 
 // The record of a thread that a guest is about to start, which holds these libraries already.

@@ -1,0 +1,28 @@
+// Memory for thread-local blocks and their tables. A thread may first touch a variable in a signal
+// handler or inside malloc(), so none of it comes from there. All of this needs the TlsLock.
+#pragma once
+
+#include <cstddef>
+
+namespace elfspace::tls {
+
+// Throws std::bad_alloc.
+void* allocate(size_t size, size_t alignment);
+// With the same size and alignment.
+void deallocate(void* memory, size_t size, size_t alignment);
+
+template <class T>
+struct ArenaAllocator {
+  using value_type = T;
+  // NOLINTBEGIN(bugprone-sizeof-expression): T is a pointer
+  T* allocate(size_t count) {
+    return static_cast<T*>(tls::allocate(count * sizeof(T), alignof(T)));
+  }
+  void deallocate(T* memory, size_t count) {
+    tls::deallocate(static_cast<void*>(memory), count * sizeof(T), alignof(T));
+  }
+  // NOLINTEND(bugprone-sizeof-expression)
+  bool operator==(const ArenaAllocator&) const = default;
+};
+
+}  // namespace elfspace::tls
