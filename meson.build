@@ -20,6 +20,10 @@ subdir('src/api/dropin')
 if get_option('cli')
   subdir('src/cli')
 endif
+if get_option('python')
+  subdir('src/python')
+  subdir('python/elfspace')
+endif
 subdir('bench')
 
 subdir('packaging')

@@ -26,6 +26,15 @@ pkgconfig.generate(
   libraries: ['-L${libdir}', '-Wl,--push-state,--no-as-needed,-lelfspace-dlmopen,--pop-state']
              + run_path,
 )
+if get_option('python')
+  install_headers('../include/elfspace/bundle.h', '../include/elfspace/python.hpp',
+    subdir: 'elfspace')
+  pkgconfig.generate(
+    name: 'elfspace-python',
+    description: 'Python interpreters for a C++ host that links no Python',
+    libraries: ['-L${libdir}', '-lelfspace-python', '-pthread'] + run_path,
+  )
+endif
 
 # Written by hand, as Meson's own generator would make CMake a requirement of every build.
 libdir_to_prefix = ''

@@ -1,0 +1,263 @@
+// Python interpreters for a C++ host that links no Python and includes no Python.h.
+// Build with `pkg-config --cflags --libs elfspace-python`.
+//
+// Each interpreter is a private copy of a stock libpython, with its own GIL and its own copy of
+// every extension. Any thread may make any call, and the Python code runs on that thread.
+#ifndef ELFSPACE_PYTHON_HPP
+#define ELFSPACE_PYTHON_HPP
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#define ELFSPACE_PYTHON_API __attribute__((visibility("default")))
+
+namespace elfspace::python {
+
+// ---- Errors ----
+
+// An interpreter could not be started or used. The base of all that this header throws.
+class ELFSPACE_PYTHON_API Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The interpreter is closed, or belongs to the process that this one was forked from.
+class ELFSPACE_PYTHON_API Closed : public Error {
+ public:
+  using Error::Error;
+};
+
+// Python code raised an exception. what() is "TYPE: MESSAGE".
+class ELFSPACE_PYTHON_API Exception : public Error {
+ public:
+  Exception(std::string type, const std::string& message, std::string traceback)
+      : Error{type + ": " + message}, type_{std::move(type)}, traceback_{std::move(traceback)} {}
+
+  // "ValueError", or "package.module.Class" if it is not built in.
+  const std::string& type() const { return type_; }
+  // What Python would have printed.
+  const std::string& traceback() const { return traceback_; }
+
+ private:
+  std::string type_;
+  std::string traceback_;
+};
+
+// ---- Values ----
+
+class Value;
+class Args;
+using List = std::vector<Value>;            // a list; tuples arrive as one too
+using Dict = std::map<std::string, Value>;  // a dict whose keys are all strings
+
+// A bytes object. It is copied.
+struct Bytes {
+  std::string data;
+};
+
+// C-contiguous memory that crosses without a copy. Python sees a memoryview, and holds `owner` for
+// as long as it uses the memory. One that came from Python, such as a numpy array, is valid for
+// as long as its `owner` is held, even after the interpreter is closed.
+struct Buffer {
+  const void* data = nullptr;
+  std::size_t size = 0;  // in bytes
+  std::shared_ptr<const void> owner = {};
+  bool writable = false;
+  std::string format = "B";             // of an item, as in Python's struct module
+  std::vector<std::size_t> shape = {};  // empty for one dimension
+};
+
+class Reference;
+
+// Any other Python object. It stays in its interpreter, until the last copy of this is destroyed
+// or the interpreter is closed, and can be an argument only there.
+class ELFSPACE_PYTHON_API Object {
+ public:
+  Value operator()(const Args& args) const;
+  Value operator()(const Args& args, const Dict& kwargs) const;
+  Value call(std::string_view method, const Args& args) const;
+  Value call(std::string_view method, const Args& args, const Dict& kwargs) const;
+  Value attribute(std::string_view name) const;
+
+ private:
+  friend class Reference;
+  explicit Object(std::shared_ptr<const Reference> reference) : reference_{std::move(reference)} {}
+  std::shared_ptr<const Reference> reference_;
+};
+
+// An argument or a result. The default is None. Strings are UTF-8.
+class Value {
+ public:
+  using Variant = std::variant<std::nullptr_t, bool, std::int64_t, double, std::string, Bytes,
+                               Buffer, List, Dict, Object>;
+
+  Value() = default;
+  Value(std::nullptr_t) {}
+  Value(std::same_as<bool> auto value) : variant_{value} {}
+  template <std::integral T>
+    requires(!std::same_as<T, bool>)
+  Value(T value) : variant_{static_cast<std::int64_t>(value)} {
+    if (value > 0 && as<std::int64_t>() < 0) throw Error{"the integer does not fit in int64_t"};
+  }
+  Value(double value) : variant_{value} {}
+  Value(const char* value) : variant_{std::string{value}} {}
+  Value(std::string_view value) : variant_{std::string{value}} {}
+  Value(std::string value) : variant_{std::move(value)} {}
+  Value(Bytes value) : variant_{std::move(value)} {}
+  Value(Buffer value) : variant_{std::move(value)} {}
+  Value(List value) : variant_{std::move(value)} {}
+  Value(Dict value) : variant_{std::move(value)} {}
+  Value(Object value) : variant_{std::move(value)} {}
+
+  template <class T>
+  bool is() const {
+    return std::holds_alternative<T>(variant_);
+  }
+
+  // Throws std::bad_variant_access if the value is of another type.
+  template <class T>
+  const T& as() const& {
+    return std::get<T>(variant_);
+  }
+  template <class T>
+  T as() && {
+    return std::get<T>(std::move(variant_));
+  }
+
+  const Variant& variant() const { return variant_; }
+
+ private:
+  Variant variant_;
+};
+
+// Positional arguments. It is not a List, so that {list} is one argument and not a copy of many.
+class Args {
+ public:
+  Args() = default;
+  Args(std::initializer_list<Value> values) : values_(values) {}
+
+  // Makes an argument of each item.
+  static Args spread(List items) {
+    Args args;
+    args.values_ = std::move(items);
+    return args;
+  }
+
+  const List& values() const { return values_; }
+
+ private:
+  List values_;
+};
+
+// ---- Interpreters ----
+
+// A library of built-in and frozen modules; see <elfspace/bundle.h>.
+struct Bundle {
+  // The library's file or, if `image` is given, its name in messages.
+  std::string path;
+  // The library's bytes. They are copied whenever an interpreter starts.
+  std::span<const std::byte> image = {};
+  // Says by name which groups to take. Without it all are taken.
+  std::function<bool(std::string_view group)> groups = {};
+};
+
+struct Options {
+  // An executable, a name on PATH, or the folder of an installation or venv: CPython 3.9 to 3.14.
+  std::string python = "python3";
+  // Its shared library, and the DT_RPATH of its executable. Unless `libpython` is given, `python`
+  // is run, once for the life of the process, to find both.
+  std::string libpython = {};
+  std::vector<std::string> rpath = {};
+  // Options as on Python's command line, such as "-O" or "-I".
+  std::vector<std::string> flags = {};
+  // Replaces sys.path.
+  std::optional<std::vector<std::string>> sys_path = {};
+  // Goes in front of sys.path.
+  std::vector<std::string> path = {};
+  // Patterns for libraries to share with the host, as in elfspace_options.
+  std::vector<std::string> share = {};
+  // Libraries to load into the interpreter's global scope before it starts.
+  std::vector<std::string> global_deps = {};
+  std::vector<Bundle> bundles = {};
+};
+
+struct LibraryInfo {
+  std::string name;
+  std::string path;
+  bool shared;  // with the host
+};
+
+class Runtime;
+
+// Calls that run Python code throw Exception if it raises, and Closed after close().
+class ELFSPACE_PYTHON_API Interpreter {
+ public:
+  // The calling thread becomes the interpreter's main thread.
+  explicit Interpreter(const Options& options = {});
+  Interpreter(Interpreter&& other) noexcept = default;
+  Interpreter& operator=(Interpreter&& other) noexcept;
+  // Closes it. One that is still open when the process exits is closed then.
+  ~Interpreter();
+
+  // Both use the globals of the interpreter's __main__.
+  void exec(std::string_view source) const;
+  Value eval(std::string_view expression) const;
+
+  // Calls "module:name", importing the module if need be.
+  Value call(std::string_view function, const Args& args = {}, const Dict& kwargs = {}) const;
+
+  // Raises KeyboardInterrupt in the calls now running: in all, or in those of one thread.
+  void interrupt(std::thread::id thread = {}) const;
+
+  // The native libraries that it has loaded, in order.
+  std::vector<LibraryInfo> libraries() const;
+
+  // Refuses new calls, waits for running calls and non-daemon threads, and ends the interpreter.
+  // Returns false if the time ran out; the interpreter then ends once they have finished.
+  bool close(std::optional<std::chrono::nanoseconds> timeout = {});
+
+ private:
+  Runtime& runtime() const;
+  std::shared_ptr<Runtime> runtime_;
+};
+
+// Interpreters with a thread each, which take tasks in order from one queue.
+class ELFSPACE_PYTHON_API Pool {
+ public:
+  using Task = std::function<Value(Interpreter&)>;
+
+  // Starts all the workers, and throws if one cannot start.
+  explicit Pool(std::size_t workers, const Options& options = {});
+  // Finishes the queued tasks and closes the interpreters.
+  ~Pool();
+
+  // The future holds the result, or what was thrown.
+  std::future<Value> submit(Task task);
+  std::future<Value> submit(std::string function, Args args = {}, Dict kwargs = {});
+
+  // Runs `task` on every worker, after the tasks queued before and ahead of those queued later.
+  std::vector<std::future<Value>> broadcast(const Task& task);
+
+ private:
+  class Workers;
+  std::unique_ptr<Workers> workers_;
+};
+
+}  // namespace elfspace::python
+
+#endif

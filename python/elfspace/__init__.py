@@ -1,0 +1,38 @@
+"""Many Python interpreters in one process, each with its own GIL and its own extensions."""
+
+from ._build import build_bundle, build_extension, build_extension_from_source
+from ._errors import (
+    BuildError,
+    GuestError,
+    GuestExit,
+    GuestTraceback,
+    InterpreterClosedError,
+    InterpreterError,
+    TransferError,
+)
+from ._executor import InterpreterPoolExecutor
+from ._extension import load_extension
+from ._interpreter import Bundle, Handle, Interpreter, Library
+from ._memory import writable
+from .freeze import Group
+
+__all__ = [
+    "BuildError",
+    "Bundle",
+    "Group",
+    "GuestError",
+    "GuestExit",
+    "GuestTraceback",
+    "Handle",
+    "Interpreter",
+    "InterpreterClosedError",
+    "InterpreterError",
+    "InterpreterPoolExecutor",
+    "Library",
+    "TransferError",
+    "build_bundle",
+    "build_extension",
+    "build_extension_from_source",
+    "load_extension",
+    "writable",
+]

@@ -1,0 +1,167 @@
+"""Functions and classes that the other side cannot import. Both sides run this file.
+
+cloudpickle takes them apart. Functions are put together again here, because they may go to
+another version of Python, and because those of the host's __main__ live in the guest's.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import io
+import marshal
+import os
+import pickle
+import sys
+import types
+import weakref
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterator
+
+    from ._wire import Pickler
+
+FUNCTION_ATTRIBUTES = (
+    "__name__ __qualname__ __module__ __doc__ __defaults__ __kwdefaults__ __annotations__".split()
+)
+
+# A class that comes back is the original, and not a copy.
+sent_classes: weakref.WeakValueDictionary[bytes, type] = weakref.WeakValueDictionary()
+received_classes: weakref.WeakKeyDictionary[type, bytes] = weakref.WeakKeyDictionary()
+class_tokens: weakref.WeakKeyDictionary[type, bytes] = weakref.WeakKeyDictionary()
+
+# For each global of __main__ that the host has sent, the stamp that it had then.
+received_stamps: dict[str, object] = {}
+
+
+def reduce_definition(value: Any, pickler: Pickler) -> Any:
+    if isinstance(value, type) and value in received_classes and not pickler.channel.is_host:
+        return find_sent_class, (received_classes[value],)
+    cloudpickle = importlib.import_module("cloudpickle")
+    reduced = cloudpickle.CloudPickler(io.BytesIO()).reducer_override(value)
+    if reduced is NotImplemented:
+        return reduced
+    if not isinstance(value, type):
+        return reduce_function(value, reduced[2], pickler)
+    if not pickler.channel.is_host or len(reduced) == 2:  # the latter is a built-in type
+        return reduced
+    token = class_tokens.setdefault(value, os.urandom(16))
+    sent_classes[token] = value
+    return (make_class, (token, *reduced[:2]), *reduced[2:])
+
+
+def make_class(token: bytes, make: Any, args: Any) -> Any:
+    made = make(*args)
+    received_classes[made] = token
+    return made
+
+
+def find_sent_class(token: bytes) -> type:
+    return sent_classes[token]
+
+
+# ---- Functions ----
+
+
+def reduce_function(function: Any, parts: Any, pickler: Pickler) -> Any:
+    attributes, slots = parts
+    code = function.__code__
+    used = slots["__globals__"]
+    if pickler.channel.is_host and function.__globals__ is vars(sys.modules["__main__"]):
+        namespace, stamps = None, {name: stamp(value) for name, value in used.items()}
+    else:
+        # Functions that share their globals here share them there: pickle sends each dict once.
+        basics = {name: function.__globals__.get(name) for name in ("__name__", "__package__")}
+        namespace, stamps = pickler.namespaces.setdefault(id(function.__globals__), basics), {}
+
+    closure = {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        try:
+            closure[name] = cell.cell_contents
+        except ValueError:
+            continue  # not assigned yet
+    attributes = {**attributes, **{name: slots[name] for name in FUNCTION_ATTRIBUTES}}
+    # The submodules are sent only so that they get imported.
+    state = attributes, used, stamps, closure, slots["_cloudpickle_submodules"]
+    portable = marshal.dumps(code) if pickler.channel.same_bytecode else locate(function)
+    return make_function, (portable, namespace), state, None, None, fill_function
+
+
+def stamp(value: object) -> object:
+    """Equal for as long as a global is neither assigned nor changed; None if that is unknown."""
+    if isinstance(value, (type, types.FunctionType, types.ModuleType)):
+        return None
+    try:
+        return id(value), hash(pickle.dumps(value, 5, buffer_callback=lambda buffer: None))
+    except Exception:
+        return None
+
+
+def make_function(portable: Any, namespace: dict[str, Any] | None) -> Any:
+    code = marshal.loads(portable) if isinstance(portable, bytes) else recompile(*portable)
+    if namespace is None:
+        namespace = vars(sys.modules["__main__"])
+    namespace.setdefault("__builtins__", sys.modules["builtins"])
+    cells = tuple(types.CellType() for _ in code.co_freevars)
+    return types.FunctionType(code, namespace, None, None, cells)
+
+
+def fill_function(function: Any, state: Any) -> None:
+    attributes, used, stamps, closure, _ = state
+    for name, value in attributes.items():
+        setattr(function, name, value)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        if name in closure:
+            cell.cell_contents = closure[name]
+    for name, value in used.items():
+        # What the guest has done to a global, in an initializer say, stands until the host's moves.
+        latest = stamps.get(name)
+        if latest is None or received_stamps.get(name) != latest:
+            function.__globals__[name] = value
+        else:
+            function.__globals__.setdefault(name, value)
+    received_stamps.update(stamps)
+
+
+# ---- Code for another version of Python ----
+#
+# Its whole file is compiled again, so that it has the same scopes and line numbers.
+
+
+def locate(function: Any) -> tuple[str, str, str, int, int]:
+    """The arguments for recompile()."""
+    import linecache
+
+    code = function.__code__
+    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    place = source, code.co_filename, code.co_name, code.co_firstlineno
+    found = definitions_at(*place)
+    if len(found) == 1:
+        return (*place, 0)
+    if code in found:
+        return (*place, found.index(code))
+    raise ValueError(
+        f"{function.__qualname__} must go to another version of Python as source, and its source "
+        f"is not in {code.co_filename}"
+    )
+
+
+def recompile(source: str, file: str, name: str, line: int, index: int) -> types.CodeType:
+    return definitions_at(source, file, name, line)[index]
+
+
+@functools.lru_cache(maxsize=256)
+def definitions_at(source: str, file: str, name: str, line: int) -> list[types.CodeType]:
+    return [
+        code
+        for code in nested_code(compile(source, file, "exec", dont_inherit=True))
+        if (code.co_name, code.co_firstlineno) == (name, line)
+    ]
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested_code(constant)

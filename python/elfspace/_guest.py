@@ -1,0 +1,138 @@
+"""What src/python calls in a guest.
+
+A guest may be of any installation, so the files that it needs are built into the native code. This
+one runs first, as the package `_elfspace`, and serves the others as that package's modules. They
+must suit every supported version, and import little: each guest pays for it.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+# These are set by the native code.
+sources: dict[str, str]
+libpython: str
+
+__path__: list[str] = []
+main_globals = vars(sys.modules["__main__"])
+imported: dict[str, tuple[str, tuple[str, ...]]] = {}  # the parts of each "module:name" seen
+
+
+class BuiltInSources:
+    """The finder and loader of this package's modules."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        package, _, module = name.partition(".")
+        if package != __name__ or module not in sources:
+            return None
+        spec: ModuleSpec = sys.modules["_frozen_importlib"].ModuleSpec(name, cls)
+        return spec
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        return None
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        name = module.__name__.partition(".")[2]
+        exec(compile(sources[name], f"<elfspace>/{name}.py", "exec"), vars(module))
+
+
+def start(
+    sys_path: list[bytes] | None, path: list[bytes], bundles: dict[str, str], frozen: list[str]
+) -> None:
+    def decode(folders: list[bytes]) -> list[str]:
+        return [folder.decode(sys.getfilesystemencoding(), "surrogateescape") for folder in folders]
+
+    sys.modules[__name__ + "._guest"] = sys.modules[__name__]
+    sys.meta_path.append(BuiltInSources)
+    # Python set its handler for SIGINT before there was a call in which to note it.
+    signal = sys.modules["_signal"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if bundles:
+        from ._bundles import install
+
+        install(bundles, frozen, libpython)
+    sys.path[:] = decode(path) + (sys.path if sys_path is None else decode(sys_path))
+
+
+def execute(source: str) -> None:
+    exec(compile(source, "<string>", "exec", dont_inherit=True), main_globals)
+
+
+def evaluate(expression: str) -> Any:
+    code = compile(expression.lstrip(" \t"), "<string>", "eval", dont_inherit=True)
+    return eval(code, main_globals)
+
+
+def resolve(reference: str) -> Any:
+    module, names = imported.get(reference, ("", ()))
+    if module not in sys.modules:
+        module, _, name = reference.partition(":")
+        if not module or not name:
+            raise ValueError(f"{reference!r} does not name a function as 'module:name' does")
+        __import__(module)  # which also waits if another thread is half way through importing it
+        module, names = imported[reference] = module, tuple(name.split("."))
+    found: Any = sys.modules[module]
+    for name in names:
+        found = getattr(found, name)
+    return found
+
+
+def describe(error: BaseException, trace: Any) -> tuple[bytes, ...]:
+    """The exception's type, message and traceback, as text."""
+    kind = type(error)
+    name = kind.__qualname__
+    if kind.__module__ not in ("builtins", "__main__"):
+        name = f"{kind.__module__}.{name}"
+    try:
+        message = str(error)
+    except Exception:
+        message = "<str() failed>"
+    while trace and trace.tb_frame.f_code.co_filename.startswith("<elfspace>/"):
+        trace = trace.tb_next
+    try:
+        import traceback
+
+        report = "".join(traceback.format_exception(kind, error, trace))
+    except ImportError:  # sys.path may be empty
+        report = f"{name}: {message}\n"
+    return tuple(text.encode("utf-8", "backslashreplace") for text in (name, message, report))
+
+
+def notice_interrupt() -> None:
+    """Gives Python the chance to raise an asynchronous exception."""
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except (AttributeError, OSError, ValueError):
+            pass  # it is absent, broken or closed; the code that writes to it finds out
+
+
+def prepare_to_finalize() -> None:
+    """Up to 3.12, finalizing would wait for the main thread, which is the host's and lives on."""
+    flush_output()
+    threading: Any = sys.modules.get("threading")
+    if threading and sys.version_info < (3, 13):
+        running = threading.main_thread()._tstate_lock
+        if running and running.locked():
+            running.release()
+        threading._main_thread = threading._MainThread()
+
+
+def leave_running() -> None:
+    """The process is exiting while a call is still in progress."""
+    flush_output()
+    if "atexit" in sys.modules:
+        sys.modules["atexit"]._run_exitfuncs()
+        flush_output()

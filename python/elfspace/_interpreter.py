@@ -1,0 +1,296 @@
+"""The host's end of an interpreter."""
+
+from __future__ import annotations
+
+import atexit
+import dataclasses
+import functools
+import marshal
+import os
+import sys
+import time
+import types
+from typing import Any, Callable, Iterable, NamedTuple, TypeVar, Union, overload
+
+import cloudpickle  # type: ignore[import]
+
+from . import _installation, _native
+from ._definitions import nested_code
+from ._errors import InterpreterError, TransferError, unpack
+from ._extension import load_extension, several
+from ._wire import PLAIN_TYPES, Channel, Kept, bytecode_tag, dumps_plain, is_importable
+
+T = TypeVar("T")
+StrPath = Union[str, "os.PathLike[str]"]
+
+# While waiting in native code, look for Ctrl-C this often.
+POLL_SECONDS = 0.05
+
+atexit.register(_native.before_exit)
+os.register_at_fork(after_in_child=_native.after_fork_in_child)
+
+
+class Library(NamedTuple):
+    name: str
+    path: str
+    shared: bool  # with the host
+
+
+@dataclasses.dataclass(frozen=True)
+class Bundle:
+    """A bundle's file or bytes, and a predicate that says by name which groups to take."""
+
+    library: StrPath | bytes
+    groups: Callable[[str], object] | None = None
+
+
+class Interpreter:
+    """A private copy of CPython, with its own GIL and its own copy of every extension.
+
+    Any thread may call it, and the guest's code runs on that thread. The thread that creates it is
+    its main thread.
+
+    Args:
+        python: an executable, a name on PATH, or the folder of an installation or a venv. The
+            default is the running Python, with its sys.path.
+        share: patterns for native libraries to share with the host.
+        path: folders to put in front of sys.path.
+        global_deps: libraries to load into this interpreter's global scope.
+        bundles: libraries of built-in and frozen modules.
+    """
+
+    def __init__(
+        self,
+        python: StrPath | None = None,
+        *,
+        share: Iterable[StrPath] = (),
+        path: Iterable[StrPath] = (),
+        global_deps: Iterable[StrPath] = (),
+        bundles: Iterable[StrPath | Bundle] = (),
+    ) -> None:
+        lists = encode(path), encode(share), encode(global_deps)
+        if python is None:
+            sys_path = encode(entry for entry in sys.path if isinstance(entry, str))
+            program, libpython, rpath = running_python()
+            options = _native.Options(program, libpython, rpath, running_flags(), sys_path, *lists)
+        else:
+            options = _native.Options(encode(python)[0], b"", [], [], None, *lists)
+        self._guest = _native.Guest(options, [native_bundle(item) for item in several(bundles)])
+        self._channel = Channel(is_host=True)
+        self._dropped: list[int] = []  # the keys of dead handles, to go with the next request
+        lendable = os.path.dirname(os.path.dirname(cloudpickle.__file__))
+        theirs = self.call("_elfspace._server:greet", bytecode_tag(), lendable)
+        self._channel.same_bytecode = theirs == bytecode_tag()
+
+    def exec(self, source: str) -> None:
+        """Runs statements in the guest's __main__."""
+        self._request("_elfspace:execute", (source,), {})
+
+    def eval(self, expression: str) -> Any:
+        """Returns the value of an expression in the guest's __main__."""
+        return self._request("_elfspace:evaluate", (expression,), {})
+
+    @overload
+    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        ...
+
+    @overload
+    def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
+        ...
+
+    def call(self, function: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls a function, or the one that "module:name" names, and returns its result."""
+        return self._request(abbreviate(function, self._channel), args, kwargs)
+
+    def create(self, function: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Handle:
+        """Like call(), but the result stays in the guest."""
+        key = self._request(abbreviate(function, self._channel), args, kwargs, keep=True)
+        return Handle(self, key)
+
+    def fetch(self, handle: Handle) -> Any:
+        """Returns the object behind a handle, as call() would have."""
+        return self._request("_elfspace._server:identity", (handle,), {})
+
+    def load_extension(
+        self, path: StrPath, name: str | None = None, *, global_deps: Iterable[StrPath] = ()
+    ) -> Handle:
+        """Does elfspace.load_extension() in the guest, and returns a handle to the module."""
+        libraries = [os.fspath(library) for library in several(global_deps)]
+        return self.create(load_extension, os.fspath(path), name, global_deps=libraries)
+
+    def interrupt(self) -> None:
+        """Raises KeyboardInterrupt in the calls that are now running."""
+        self._guest.interrupt()
+
+    def libraries(self) -> list[Library]:
+        """The native libraries that the guest has loaded, in order."""
+        return [
+            Library(os.fsdecode(name), os.fsdecode(path), shared)
+            for name, path, shared in self._guest.libraries()
+        ]
+
+    def close(self, timeout: float | None = None) -> None:
+        """Refuses new calls, waits for running calls and non-daemon threads, and ends the guest.
+
+        Raises TimeoutError if they take longer than `timeout` seconds. The guest then ends once
+        they have finished.
+        """
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not self._guest.close(max(0, min(POLL_SECONDS, deadline - time.monotonic()))):
+            if time.monotonic() >= deadline:
+                raise TimeoutError(
+                    f"the interpreter has not ended after {timeout} seconds: a call, a non-daemon "
+                    "thread or an exit handler is still running"
+                )
+
+    def __enter__(self) -> Interpreter:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind and issubclass(kind, KeyboardInterrupt):
+            self.interrupt()
+        self.close()
+
+    def __reduce__(self) -> str:
+        raise TypeError("an Interpreter cannot be pickled or sent to another")
+
+    def _request(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keep: bool = False
+    ) -> Any:
+        dropped = take_all(self._dropped) if self._dropped else ()
+        request = function, args, kwargs, keep, dropped
+        values = (*args, *kwargs.values()) if kwargs else args
+        if type(function) in (str, bytes, tuple) and PLAIN_TYPES.issuperset(map(type, values)):
+            message = dumps_plain(request)
+        else:
+            try:
+                message = self._channel.dumps(request, "the function or an argument")
+            except BaseException:
+                self._dropped.extend(dropped)
+                raise
+        flush_output()
+        reply = self._guest.request(message)
+        try:
+            succeeded, result = self._channel.loads(reply)
+        except Exception as error:
+            raise TransferError(f"cannot unpickle the result in the host: {error}") from error
+        if succeeded:
+            return result
+        raise unpack(result, self._channel)
+
+
+class Handle(Kept):
+    """An object that stays in its interpreter for as long as this exists.
+
+    `handle.method(...)` and `handle(...)` call it there. As an argument to that interpreter, the
+    handle becomes the object.
+    """
+
+    __slots__ = ("_interpreter", "__weakref__")
+
+    def __init__(self, interpreter: Interpreter, key: int) -> None:
+        self._interpreter = interpreter
+        self._channel = interpreter._channel
+        self._key = key
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._interpreter._request(self, args, kwargs)
+
+    def __call_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._interpreter._request((self._key, name), args, kwargs)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
+        return functools.partial(self.__call_method, name)
+
+    def __reduce__(self) -> str:
+        raise TypeError("a Handle can be sent only to its own interpreter")
+
+    def __del__(self) -> None:
+        self._interpreter._dropped.append(self._key)
+
+
+def abbreviate(function: Any, channel: Channel) -> Any:
+    """Gives "module:name" or bare bytecode where that says it all, as pickling is much slower."""
+    if isinstance(function, str):
+        return str(function)
+    if not callable(function):
+        raise TypeError(f"expected a function or 'module:name', not {type(function).__name__}")
+    if not isinstance(function, (types.FunctionType, types.BuiltinFunctionType, type)):
+        return function
+    if is_importable(function):
+        shared = function.__module__.startswith("elfspace.")
+        return function if shared else f"{function.__module__}:{function.__qualname__}"
+    if not isinstance(function, types.FunctionType) or not channel.same_bytecode:
+        return function
+    if function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+        return function
+    names, bytecode = digest(function.__code__, function.__code__.co_filename)
+    return bytecode if function.__globals__.keys().isdisjoint(names) else function
+
+
+@functools.lru_cache(maxsize=256)
+def digest(code: types.CodeType, file: str) -> tuple[frozenset[str], bytes]:
+    """The names that it mentions, and its bytes. Code from two files may compare equal."""
+    names = frozenset(name for part in nested_code(code) for name in part.co_names)
+    return names, marshal.dumps(code)
+
+
+def take_all(items: list[int]) -> list[int]:
+    """Empties a list that other threads append to and take from."""
+    taken = []
+    try:
+        while True:
+            taken.append(items.pop())
+    except IndexError:
+        return taken
+
+
+def flush_output() -> None:
+    """Keeps what the host has printed ahead of what the guest will."""
+    try:
+        sys.stdout.flush()
+    except (AttributeError, OSError, RuntimeError, ValueError):
+        pass  # it is absent, broken, in use or closed; the code that writes to it finds out
+
+
+def encode(paths: StrPath | Iterable[StrPath]) -> list[bytes]:
+    encoded = [os.fsencode(path) for path in several(paths)]
+    if any(b"\0" in path for path in encoded):
+        raise ValueError("embedded null byte")
+    return encoded
+
+
+def native_bundle(
+    given: StrPath | Bundle,
+) -> tuple[bytes, bytes | None, Callable[[str], object] | None]:
+    bundle = given if isinstance(given, Bundle) else Bundle(given)
+    if isinstance(bundle.library, bytes):
+        return b"<bytes>", bundle.library, bundle.groups
+    return os.fsencode(os.path.abspath(bundle.library)), None, bundle.groups
+
+
+@functools.lru_cache(maxsize=None)
+def running_python() -> tuple[bytes, bytes, list[bytes]]:
+    try:
+        libpython = _installation.find_libpython()
+    except FileNotFoundError as error:
+        raise InterpreterError(f"{sys.executable}: {error}") from None
+    return os.fsencode(sys.executable), os.fsencode(libpython), encode(_installation.find_rpath())
+
+
+def running_flags() -> list[str]:
+    """The host's command-line options that bear on how code runs."""
+    counts = {
+        "-B": int(sys.dont_write_bytecode),
+        "-E": sys.flags.ignore_environment,
+        "-I": sys.flags.isolated,
+        "-O": sys.flags.optimize,
+        "-S": sys.flags.no_site,
+        "-b": sys.flags.bytes_warning,
+        "-s": sys.flags.no_user_site,
+        f"-Xutf8={sys.flags.utf8_mode}": 1,
+    }
+    flags = [flag for flag, count in counts.items() for _ in range(count)]
+    return flags + [f"-W{option}" for option in sys.warnoptions if option]

@@ -1,0 +1,148 @@
+"""Buffers, arrays and tensors that cross without a copy. Both sides run this file.
+
+numpy and torch are never imported to send a value: if the value is theirs, they already are.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pickle import PickleBuffer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Writable:
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+def writable(value: object) -> Any:
+    """Marks an array, a buffer or a CPU tensor, within an argument or a result, as shared memory.
+
+    The other side gets an array, a memoryview or a tensor, and each sees what the other writes.
+    """
+    return Writable(value)
+
+
+class Span:
+    """Shows numpy the bytes from the first to the last item of an array or a tensor."""
+
+    def __init__(self, owner: Any, address: int, strides: list[int], item_size: int) -> None:
+        reaches = [(length - 1) * stride for length, stride in zip(owner.shape, strides)]
+        self.owner = owner
+        self.offset = -sum(reach for reach in reaches if reach < 0)
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (sum(map(abs, reaches)) + item_size,),
+            "data": (address - self.offset, False),
+        }
+
+
+class Loans:
+    """The memory that one message lends."""
+
+    def __init__(self) -> None:
+        self.views: list[memoryview] = []
+        self.promised: dict[PickleBuffer, memoryview] = {}
+
+    def add(self, buffer: PickleBuffer) -> None:
+        self.views.append(
+            self.promised[buffer] if buffer in self.promised else buffer.raw().toreadonly()
+        )
+
+    def reduce(self, value: Any) -> Any:
+        kind = type(value)
+        # A guest that imports elfspace has two copies of this module.
+        may_write = kind.__name__ == "Writable" and kind.__module__.endswith("elfspace._memory")
+        if may_write:
+            value = value.value
+            kind = type(value)
+        ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
+        # A subclass knows best how to pickle itself, unless it is asked to share its memory.
+        if (kind is ndarray or may_write and isinstance(value, ndarray)) and is_flat(value):
+            return self.reduce_array(value, may_write)
+        if may_write and isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return self.reduce_tensor(value)
+        if may_write:
+            return self.reduce_view(writable_view(value), True)
+        if kind in (memoryview, getattr(sys.modules.get("mmap"), "mmap", None)):
+            return self.reduce_view(memoryview(value), False)
+        return NotImplemented
+
+    def lend(self, memory: Any, may_write: bool) -> PickleBuffer:
+        # Only a ticket: CPython can crash collecting a memoryview that a PickleBuffer wraps.
+        ticket = PickleBuffer(bytearray())
+        view = memoryview(memory)
+        view = view.cast("B") if view.nbytes else memoryview(bytearray())
+        self.promised[ticket] = view if may_write else view.toreadonly()
+        return ticket
+
+    def reduce_view(self, view: memoryview, may_write: bool) -> Any:
+        memory = view if view.c_contiguous else view.tobytes()
+        return make_view, (self.lend(memory, may_write), view.format, view.shape)
+
+    def reduce_array(self, array: Any, may_write: bool) -> Any:
+        if may_write and not array.flags.writeable:
+            raise ValueError("writable() was given a read-only array")
+        memory, offset = bytearray(), 0
+        if array.nbytes:
+            span = Span(array, array.__array_interface__["data"][0], array.strides, array.itemsize)
+            memory, offset = sys.modules["numpy"].asarray(span), span.offset
+        buffer = self.lend(memory, may_write)
+        return make_array, (buffer, array.dtype, array.shape, array.strides, offset)
+
+    def reduce_tensor(self, tensor: Any) -> Any:
+        torch = sys.modules["torch"]
+        if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_quantized:
+            raise ValueError("writable() takes only dense tensors on the CPU")
+        if tensor.is_conj() or tensor.is_neg():
+            raise ValueError("writable() was given a lazily conjugated or negated tensor")
+        memory = bytearray()
+        if tensor.numel():
+            size = tensor.element_size()
+            strides = [stride * size for stride in tensor.stride()]
+            span = Span(tensor.detach(), tensor.data_ptr(), strides, size)
+            memory = importlib.import_module("numpy").asarray(span)
+        dtype = str(tensor.dtype).rpartition(".")[2]
+        return make_tensor, (self.lend(memory, True), dtype, tuple(tensor.shape), tensor.stride())
+
+
+def writable_view(value: Any) -> memoryview:
+    try:
+        view = memoryview(value)
+    except TypeError:
+        raise TypeError(
+            f"writable() takes an array, a buffer or a tensor, not {type(value).__name__}"
+        ) from None
+    if view.readonly or not view.c_contiguous or view.format == "O":
+        raise ValueError("writable() was given memory that is read-only, scattered or of objects")
+    return view
+
+
+def is_flat(array: Any) -> bool:
+    """Whether the array's bytes are all there is to its items."""
+    return not array.dtype.hasobject
+
+
+def make_view(memory: Any, item_format: Any, shape: tuple[int, ...]) -> memoryview:
+    view = memoryview(memory)
+    try:
+        return view.cast(item_format, shape)
+    except (TypeError, ValueError):  # it is empty, or of a format that memoryview cannot read
+        return view
+
+
+def make_array(memory: Any, dtype: Any, shape: Any, strides: Any, offset: int) -> Any:
+    numpy = importlib.import_module("numpy")
+    return numpy.ndarray(shape, dtype, memory, offset, strides if len(memory) else None)
+
+
+def make_tensor(memory: Any, dtype: str, shape: Any, strides: Any) -> Any:
+    torch = importlib.import_module("torch")
+    if not len(memory):
+        return torch.empty(shape, dtype=getattr(torch, dtype))
+    return torch.frombuffer(memory, dtype=getattr(torch, dtype)).as_strided(shape, strides)

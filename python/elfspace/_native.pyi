@@ -1,0 +1,35 @@
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Callable
+
+interpreter_state: dict[Any, Any]
+
+class Options:
+    def __init__(
+        self,
+        python: bytes,
+        libpython: bytes,
+        rpath: list[bytes],
+        flags: list[str],
+        sys_path: list[bytes] | None,
+        path: list[bytes],
+        share: list[bytes],
+        global_deps: list[bytes],
+        /,
+    ) -> None: ...
+
+class Guest:
+    def __init__(
+        self,
+        options: Options,
+        bundles: list[tuple[bytes, bytes | None, Callable[[str], object] | None]],
+        /,
+    ) -> None: ...
+    def request(self, message: list[Any], /) -> list[Any]: ...
+    def interrupt(self) -> None: ...
+    def libraries(self) -> list[tuple[bytes, bytes, bool]]: ...
+    def close(self, seconds: float, /) -> bool: ...
+
+def attach(spec: ModuleSpec, init: bytes, path: bytes, /, *global_deps: bytes) -> ModuleType: ...
+def before_exit() -> None: ...
+def after_fork_in_child() -> None: ...

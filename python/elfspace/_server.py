@@ -1,0 +1,83 @@
+"""The guest's end of the calls that a Python host makes."""
+
+from __future__ import annotations
+
+import functools
+import importlib.machinery
+import itertools
+import marshal
+import sys
+import threading  # noqa: F401 (it takes the thread that first imports it for the main one)
+import types
+
+from ._guest import describe, flush_output, main_globals, resolve
+from ._wire import PLAIN_TYPES, Channel, bytecode_tag, dumps_plain, kept
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+channel = Channel(is_host=False)
+keys = itertools.count()
+
+
+def connect() -> Callable[..., list[Any]]:
+    return serve
+
+
+def serve(*request: Any) -> list[Any]:
+    """Replies (True, result) or (False, packed exception).
+
+    The function may be "module:name", bare bytecode, or a kept object's key and a method's name.
+    """
+    try:
+        function, args, kwargs, keep, dropped = channel.loads(request)
+        for key in dropped:
+            del kept[key]
+        if type(function) is str:
+            function = resolve(function)
+        elif type(function) is bytes:
+            function = self_contained_function(function)
+        elif type(function) is tuple:
+            function = getattr(kept[function[0]], function[1])
+        result = function(*args, **kwargs)
+        if keep:
+            key = next(keys)
+            kept[key], result = result, key
+        if type(result) in PLAIN_TYPES:
+            return dumps_plain((True, result))
+        return channel.dumps((True, result), "the result")
+    except BaseException as error:
+        from ._errors import pack
+
+        return dumps_plain((False, pack(error, describe(error, error.__traceback__), channel)))
+    finally:
+        flush_output()
+
+
+@functools.lru_cache(maxsize=256)
+def self_contained_function(code: bytes) -> Any:
+    return types.FunctionType(marshal.loads(code), main_globals)
+
+
+def greet(hosts_bytecode: str, cloudpickle_folder: str) -> str:
+    """Returns this side's kind of bytecode. Lends the host's cloudpickle if there is none here."""
+
+    class Fallback:
+        @staticmethod
+        def find_spec(name: str, path: object = None, target: object = None) -> Any:
+            if name != "cloudpickle":
+                return None
+            return importlib.machinery.PathFinder.find_spec(name, [cloudpickle_folder])
+
+    sys.meta_path.append(Fallback)
+    channel.same_bytecode = hosts_bytecode == bytecode_tag()
+    return bytecode_tag()
+
+
+def call_for_each(function: Any, rows: list[Any]) -> list[Any]:
+    return list(itertools.starmap(resolve(function) if type(function) is str else function, rows))
+
+
+def identity(value: object) -> object:
+    return value

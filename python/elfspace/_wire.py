@@ -1,0 +1,136 @@
+"""Values between a host and a guest. Both sides run this file.
+
+A message is a pickle followed by the buffers that it refers to, which are lent and not copied. A
+pickle of protocol 4 holds only built-in values, and so takes a short cut at both ends.
+"""
+
+from __future__ import annotations
+
+import importlib
+import io
+import pickle
+import sys
+import types
+
+from . import _memory
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Sequence
+
+PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
+
+# This package has one name in the host and another in a guest.
+PACKAGE_NAMES = ("elfspace", "_elfspace")
+SHARED_MODULES = ("_definitions", "_errors", "_extension", "_memory", "_wire")
+
+# In a guest, the objects for which the host has a Handle.
+kept: dict[int, object] = {}
+
+
+def bytecode_tag() -> str:
+    return str(sys.modules["_frozen_importlib_external"].MAGIC_NUMBER.hex())
+
+
+def dumps_plain(value: object) -> list[Any]:
+    return [pickle.dumps(value, 4)]
+
+
+def is_importable(value: Any) -> bool:
+    """Whether the other side can find this function or class by its name."""
+    module = getattr(value, "__module__", None)
+    if module == "__main__" or not isinstance(module, str):
+        return False
+    found = sys.modules.get(module)
+    for part in value.__qualname__.split("."):
+        found = getattr(found, part, None)
+    if found is not value:
+        return False
+    cloudpickle = sys.modules.get("cloudpickle")
+    by_value: Any = getattr(cloudpickle, "list_registry_pickle_by_value", tuple)()
+    return not (by_value and any(f"{module}.".startswith(f"{name}.") for name in by_value))
+
+
+class Channel:
+    """One side's view of its link with the other."""
+
+    def __init__(self, *, is_host: bool) -> None:
+        self.is_host = is_host
+        self.same_bytecode = False
+
+    def dumps(self, value: object, what: str, *, lend: bool = True) -> list[Any]:
+        try:
+            return Pickler(self, lend).message(value)
+        except Exception as error:
+            problem = error
+        if "cloudpickle" not in sys.modules:  # a guest imports it only when plain pickle fails
+            importlib.import_module("cloudpickle")
+            return self.dumps(value, what, lend=lend)
+        from ._errors import TransferError
+
+        raise TransferError(f"cannot pickle {what}: {problem}") from problem
+
+    def loads(self, message: Sequence[Any]) -> Any:
+        data = message[0]
+        if data[1] == 4:
+            return pickle.loads(data)
+        return Unpickler(io.BytesIO(data), buffers=map(memoryview, message[1:])).load()
+
+
+class Kept:
+    """Stands, in the host, for an object in `kept`."""
+
+    __slots__ = ("_channel", "_key")
+    _channel: Channel
+    _key: int
+
+
+def find_kept(key: int) -> object:
+    return kept[key]
+
+
+class Pickler(pickle.Pickler):
+    def __init__(self, channel: Channel, lend: bool) -> None:
+        self.channel = channel
+        self.file = io.BytesIO()
+        self.loans = _memory.Loans() if lend else None
+        self.namespaces: dict[int, dict[str, Any]] = {}  # see _definitions.py
+        table = getattr(sys.modules.get("cloudpickle"), "CloudPickler", None)
+        if table:
+            self.dispatch_table = table.dispatch_table
+        super().__init__(self.file, 5, buffer_callback=self.loans.add if self.loans else None)
+
+    def message(self, value: object) -> list[Any]:
+        self.dump(value)
+        return [self.file.getvalue(), *(self.loans.views if self.loans else ())]
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if issubclass(kind, (types.FunctionType, type)):
+            if is_importable(value):
+                return NotImplemented
+            from ._definitions import reduce_definition
+
+            return reduce_definition(value, self)
+        if issubclass(kind, Kept):
+            if value._channel is not self.channel:
+                raise ValueError("the handle belongs to another interpreter")
+            return find_kept, (value._key,)
+        if issubclass(kind, types.ModuleType) and sys.modules.get(value.__name__) is value:
+            return importlib.import_module, (value.__name__,)
+        if issubclass(kind, types.CodeType) and not self.channel.same_bytecode:
+            raise ValueError("a code object cannot go to another version of Python")
+        return self.loans.reduce(value) if self.loans else NotImplemented
+
+
+class Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        package, dot, rest = module.partition(".")
+        if package in PACKAGE_NAMES and rest in SHARED_MODULES:
+            module = f"{__package__}{dot}{rest}"
+        try:
+            return super().find_class(module, name)
+        except ModuleNotFoundError:
+            if not module.startswith("numpy._core."):  # which is numpy.core before numpy 2
+                raise
+            return super().find_class(module.replace("._core.", ".core.", 1), name)

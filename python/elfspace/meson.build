@@ -1,0 +1,39 @@
+# The package is also put together in the build folder, so PYTHONPATH=BUILD/python imports it.
+fs = import('fs')
+
+package_files = files(
+  '__init__.py', '_build.py', '_compiler.py', '_executor.py', '_interpreter.py', '_native.pyi',
+  'freeze.py', 'py.typed',
+) + guest_sources
+python.install_sources(package_files, subdir: 'elfspace')
+python_package = []
+foreach file : package_files
+  python_package += fs.copyfile(file)
+endforeach
+subdir('include/elfspace')
+
+pybind11_dep = dependency('pybind11', required: false, include_type: 'system')
+if not pybind11_dep.found()
+  found = run_command(python, '-c', 'import pybind11; print(pybind11.get_include())', check: true)
+  pybind11_dep = declare_dependency(compile_args: ['-isystem', found.stdout().strip()])
+endif
+
+# An installed tree may be moved.
+libdir_from_package = run_command(python, '-c',
+  'import os, sys; print(os.path.relpath(*sys.argv[1:]))',
+  get_option('prefix') / get_option('libdir'),
+  get_option('prefix') / python.get_install_dir(subdir: 'elfspace'),
+  check: true,
+).stdout().strip()
+
+python_package += python.extension_module('_native', native_module_sources,
+  link_with: interpreters,
+  link_args: '-Wl,--exclude-libs,ALL',
+  include_directories: source_include,
+  dependencies: [elfspace_dep, threads_dep, pybind11_dep, python.dependency(include_type: 'system')],
+  gnu_symbol_visibility: 'inlineshidden',
+  subdir: 'elfspace',
+  install: true,
+  install_rpath: '$ORIGIN' / libdir_from_package,
+)
+alias_target('python-package', python_package)

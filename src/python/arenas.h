@@ -1,0 +1,56 @@
+// The memory of one interpreter's small-object allocator.
+//
+// Py_FinalizeEx() frees only the arenas that have become empty, and extensions leave objects in
+// nearly all of them. So we hand out the arenas, and unmap the rest when no code is left to run.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <map>
+#include <mutex>
+#include <new>
+
+#include "python/capi.h"
+
+namespace elfspace::python {
+
+class Arenas {
+ public:
+  Arenas() = default;
+  Arenas(const Arenas&) = delete;
+  Arenas& operator=(const Arenas&) = delete;
+  ~Arenas() {
+    for (auto [arena, size] : live_) munmap(arena, size);
+  }
+
+  abi::ArenaAllocator allocator() { return {this, allocate, free}; }
+
+ private:
+  static void* allocate(void* context, std::size_t size) {
+    auto& self = *static_cast<Arenas*>(context);
+    void* arena = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (arena == MAP_FAILED) return nullptr;
+    try {
+      const std::lock_guard lock{self.mutex_};
+      self.live_.emplace(arena, size);
+      return arena;
+    } catch (const std::bad_alloc&) {
+      munmap(arena, size);
+      return nullptr;
+    }
+  }
+
+  static void free(void* context, void* arena, std::size_t size) {
+    auto& self = *static_cast<Arenas*>(context);
+    {
+      const std::lock_guard lock{self.mutex_};
+      self.live_.erase(arena);
+    }
+    munmap(arena, size);
+  }
+
+  std::mutex mutex_;  // a guest's subinterpreters have GILs of their own
+  std::map<void*, std::size_t> live_;
+};
+
+}  // namespace elfspace::python

@@ -1,0 +1,110 @@
+#include "python/capi.h"
+
+#include <charconv>
+#include <elfspace/python.hpp>
+
+namespace elfspace::python {
+namespace {
+
+constexpr int kOldestMinorVersion = 9;
+
+// Takes "3.11.2 (main, ...)" to 11, and any other major version to 0.
+int minor_version_in(std::string_view version) {
+  int minor = 0;
+  if (version.starts_with("3.")) std::from_chars(version.begin() + 2, version.end(), minor);
+  return minor;
+}
+
+}  // namespace
+
+Ref::~Ref() {
+  if (object_) api_->Py_DecRef(object_);
+}
+
+CApi::CApi(void* (*lookup)(void*, const char*), void* handle, const std::string& library)
+    : Table{} {
+  auto find = [&]<class T>(T*& slot, const char* name) {
+    slot = reinterpret_cast<T*>(lookup(handle, name));
+    return slot != nullptr;
+  };
+  auto require = [&](auto& slot, const char* name) {
+    if (!find(slot, name)) throw Error{library + " is not a usable libpython: it lacks " + name};
+  };
+
+  require(Py_GetVersion, "Py_GetVersion");
+  const std::string version = Py_GetVersion();
+  minor_version_ = minor_version_in(version);
+  if (minor_version_ < kOldestMinorVersion) {
+    throw Error{library + " is Python " + version.substr(0, version.find(' ')) +
+                ", and 3.9 or later is needed"};
+  }
+  if (version.find("free-threading") != std::string::npos) {
+    throw Error{library + " is a free-threaded build, and one with a GIL is needed"};
+  }
+
+#define ELFSPACE_REQUIRE(type, name, ...) require(name, #name);
+  ELFSPACE_PYTHON_FUNCTIONS(ELFSPACE_REQUIRE)
+  ELFSPACE_PYTHON_DATA(ELFSPACE_REQUIRE)
+#undef ELFSPACE_REQUIRE
+  require(PyThreadState_GetUnchecked,
+          minor_version_ >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
+  if (minor_version_ >= 10) {
+    require(PyGC_Disable, "PyGC_Disable");
+    require(PyGC_Enable, "PyGC_Enable");
+  }
+}
+
+Ref CApi::own(abi::Object* result) const {
+  if (!result) throw Raised{};
+  return {*this, result};
+}
+
+Ref CApi::borrow(abi::Object* result) const {
+  Py_IncRef(result);
+  return own(result);
+}
+
+bool CApi::is(abi::Object* object, abi::Object* type) const {
+  return PyType_IsSubtype(type_of(object), type) != 0;
+}
+
+// With "surrogateescape", bytes that are not UTF-8, as in some file names, survive the round trip.
+Ref CApi::string(std::string_view text) const {
+  return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+}
+
+std::string CApi::text_of(abi::Object* string) const {
+  return bytes_of(own(PyUnicode_AsEncodedString(string, "utf-8", "surrogateescape")));
+}
+
+std::string CApi::bytes_of(abi::Object* bytes) const {
+  char* data = nullptr;
+  ssize_t size = 0;
+  if (PyBytes_AsStringAndSize(bytes, &data, &size) != 0) throw Raised{};
+  return {data, data + size};
+}
+
+Ref CApi::attribute(abi::Object* object, std::string_view name) const {
+  return own(PyObject_GetAttr(object, string(name)));
+}
+
+Ref CApi::call(abi::Object* function, std::initializer_list<abi::Object*> args) const {
+  const Ref tuple = own(PyTuple_New(std::ssize(args)));
+  ssize_t index = 0;
+  for (abi::Object* arg : args) PyTuple_SetItem(tuple, index++, borrow(arg).release());
+  return own(PyObject_Call(function, tuple, nullptr));
+}
+
+void CApi::set_item(abi::Object* dict, std::string_view key, abi::Object* value) const {
+  if (PyDict_SetItem(dict, string(key), value) != 0) throw Raised{};
+}
+
+std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& string : strings) pointers.push_back(string.c_str());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace elfspace::python

@@ -1,0 +1,259 @@
+// CPython's C API as a table of pointers, filled in for one copy of libpython.
+//
+// One build serves every version from 3.9 on, so Python.h cannot be used. What is declared here
+// has had the same signature or layout in all of them, and nearly all of it is in the stable ABI.
+#pragma once
+
+#include <elfspace/bundle.h>
+#include <sys/types.h>
+
+#include <cstddef>
+#include <exception>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace elfspace::python {
+
+namespace abi {
+
+struct Object;
+struct ThreadState;
+
+// PyObject_HEAD, in a build with a GIL.
+struct ObjectHead {
+  ssize_t references;
+  Object* type;
+};
+
+struct Status {
+  enum { kOk, kError, kExit } type;
+  const char* function;
+  const char* message;
+  int exit_code;
+};
+
+struct PreConfig {
+  int config_init, parse_argv, isolated, use_environment, configure_locale;
+  int later_members[59];
+};
+
+// Its members move between versions, so it is only set through functions. 3.14's has 456 bytes.
+struct Config {
+  alignas(std::max_align_t) std::byte opaque[4096];
+};
+
+struct ArenaAllocator {
+  void* context;
+  void* (*allocate)(void* context, std::size_t size);
+  void (*free)(void* context, void* arena, std::size_t size);
+};
+
+struct Buffer {
+  void* data;
+  Object* object;
+  ssize_t size, item_size;
+  int read_only, dimensions;
+  char* format;
+  ssize_t *shape, *strides, *suboffsets;
+  void* internal;
+};
+
+struct MethodDef {
+  const char* name;
+  Object* (*function)(Object* self, Object* args);
+  int flags;
+  const char* doc;
+};
+
+struct TypeSlot {
+  int slot;
+  void* function;
+};
+
+struct TypeSpec {
+  const char* name;
+  int basic_size, item_size;
+  unsigned flags;
+  TypeSlot* slots;
+};
+
+constexpr int kApiVersion = 1013;  // PYTHON_API_VERSION
+constexpr int kFileInput = 257;    // Py_file_input
+constexpr int kVarArgs = 1;        // METH_VARARGS
+constexpr int kSlotGetBuffer = 1;  // Py_bf_getbuffer
+constexpr int kSlotDealloc = 52;   // Py_tp_dealloc
+
+// clang-format off
+#define ELFSPACE_PYTHON_FUNCTIONS(X)                                              \
+  X(int, PyBuffer_FillInfo, (Buffer*, Object*, void*, ssize_t, int, int))         \
+  X(int, PyBuffer_IsContiguous, (const Buffer*, char))                            \
+  X(void, PyBuffer_Release, (Buffer*))                                            \
+  X(int, PyBytes_AsStringAndSize, (Object*, char**, ssize_t*))                    \
+  X(Object*, PyBytes_FromStringAndSize, (const char*, ssize_t))                   \
+  X(Object*, PyCFunction_NewEx, (const MethodDef*, Object*, Object*))             \
+  X(Object*, PyCapsule_New, (void*, const char*, void (*)(Object*)))              \
+  X(void, PyConfig_Clear, (Config*))                                              \
+  X(void, PyConfig_InitPythonConfig, (Config*))                                   \
+  X(Status, PyConfig_SetBytesArgv, (Config*, ssize_t, const char* const*))        \
+  X(Object*, PyDict_New, ())                                                      \
+  X(int, PyDict_Next, (Object*, ssize_t*, Object**, Object**))                    \
+  X(int, PyDict_SetItem, (Object*, Object*, Object*))                             \
+  X(int, PyErr_CheckSignals, ())                                                  \
+  X(void, PyErr_Clear, ())                                                        \
+  X(void, PyErr_Fetch, (Object**, Object**, Object**))                            \
+  X(void, PyErr_NormalizeException, (Object**, Object**, Object**))               \
+  X(Object*, PyErr_Occurred, ())                                                  \
+  X(void, PyErr_Restore, (Object*, Object*, Object*))                             \
+  X(void, PyErr_SetInterrupt, ())                                                 \
+  X(void, PyErr_SetObject, (Object*, Object*))                                    \
+  X(Object*, PyEval_EvalCode, (Object*, Object*, Object*))                        \
+  X(Object*, PyEval_GetBuiltins, ())                                              \
+  X(Object*, PyEval_GetFrame, ())                                                 \
+  X(void, PyEval_RestoreThread, (ThreadState*))                                   \
+  X(ThreadState*, PyEval_SaveThread, ())                                          \
+  X(double, PyFloat_AsDouble, (Object*))                                          \
+  X(Object*, PyFloat_FromDouble, (double))                                        \
+  X(Object*, PyFrame_GetBack, (Object*))                                          \
+  X(Object*, PyFrame_GetCode, (Object*))                                          \
+  X(int, PyFrame_GetLineNumber, (Object*))                                        \
+  X(int, PyGILState_Ensure, ())                                                   \
+  X(ThreadState*, PyGILState_GetThisThreadState, ())                              \
+  X(void, PyGILState_Release, (int))                                              \
+  X(Object*, PyImport_AddModule, (const char*))                                   \
+  X(int, PyImport_AppendInittab, (const char*, void* (*)()))                      \
+  X(void*, PyInterpreterState_Get, ())                                            \
+  X(Object*, PyInterpreterState_GetDict, (void*))                                 \
+  X(Object*, PyList_New, (ssize_t))                                               \
+  X(int, PyList_SetItem, (Object*, ssize_t, Object*))                             \
+  X(long long, PyLong_AsLongLongAndOverflow, (Object*, int*))                     \
+  X(Object*, PyLong_FromLongLong, (long long))                                    \
+  X(Object*, PyMemoryView_FromObject, (Object*))                                  \
+  X(Object*, PyModule_FromDefAndSpec2, (Object*, Object*, int))                   \
+  X(Object*, PyModule_GetDef, (Object*))                                          \
+  X(Object*, PyModule_GetDict, (Object*))                                         \
+  X(Object*, PyObject_Call, (Object*, Object*, Object*))                          \
+  X(int, PyObject_CheckBuffer, (Object*))                                         \
+  X(void, PyObject_Free, (void*))                                                 \
+  X(Object*, PyObject_GetAttr, (Object*, Object*))                                \
+  X(int, PyObject_GetBuffer, (Object*, Buffer*, int))                             \
+  X(void, PyObject_SetArenaAllocator, (ArenaAllocator*))                          \
+  X(void, PyPreConfig_InitPythonConfig, (PreConfig*))                             \
+  X(Object*, PySequence_Tuple, (Object*))                                         \
+  X(int, PyState_AddModule, (Object*, Object*))                                   \
+  X(Object*, PyState_FindModule, (Object*))                                       \
+  X(int, PyThreadState_SetAsyncExc, (unsigned long, Object*))                     \
+  X(Object*, PyTuple_GetItem, (Object*, ssize_t))                                 \
+  X(Object*, PyTuple_New, (ssize_t))                                              \
+  X(int, PyTuple_SetItem, (Object*, ssize_t, Object*))                            \
+  X(ssize_t, PyTuple_Size, (Object*))                                             \
+  X(Object*, PyType_FromSpec, (TypeSpec*))                                        \
+  X(Object*, PyType_GenericAlloc, (Object*, ssize_t))                             \
+  X(int, PyType_IsSubtype, (Object*, Object*))                                    \
+  X(Object*, PyUnicode_AsEncodedString, (Object*, const char*, const char*))      \
+  X(Object*, PyUnicode_DecodeUTF8, (const char*, ssize_t, const char*))           \
+  X(Object*, Py_CompileStringExFlags, (const char*, const char*, int, void*, int)) \
+  X(void, Py_DecRef, (Object*))                                                   \
+  X(int, Py_FinalizeEx, ())                                                       \
+  X(const char*, Py_GetVersion, ())                                               \
+  X(void, Py_IncRef, (Object*))                                                   \
+  X(Status, Py_InitializeFromConfig, (const Config*))                             \
+  X(int, Py_IsInitialized, ())                                                    \
+  X(Status, Py_PreInitializeFromBytesArgs, (const PreConfig*, ssize_t, const char* const*)) \
+  X(void, Py_SetPath, (const wchar_t*))
+
+#define ELFSPACE_PYTHON_DATA(X)         \
+  X(Object, PyBytes_Type)               \
+  X(Object, PyDict_Type)                \
+  X(Object, PyFloat_Type)               \
+  X(Object, PyList_Type)                \
+  X(Object, PyLong_Type)                \
+  X(Object, PyModuleDef_Type)           \
+  X(Object, PyTuple_Type)               \
+  X(Object, PyUnicode_Type)             \
+  X(Object, _Py_FalseStruct)            \
+  X(Object, _Py_NoneStruct)             \
+  X(Object, _Py_TrueStruct)             \
+  X(Object*, PyExc_ImportError)         \
+  X(Object*, PyExc_KeyboardInterrupt)   \
+  X(const void*, PyImport_FrozenModules) \
+  X(const elfspace_builtin*, PyImport_Inittab)
+// clang-format on
+
+struct Table {
+#define ELFSPACE_DECLARE(result, name, parameters) result(*name) parameters;
+  ELFSPACE_PYTHON_FUNCTIONS(ELFSPACE_DECLARE)
+#undef ELFSPACE_DECLARE
+#define ELFSPACE_DECLARE(type, name) type* name;
+  ELFSPACE_PYTHON_DATA(ELFSPACE_DECLARE)
+#undef ELFSPACE_DECLARE
+
+  ThreadState* (*PyThreadState_GetUnchecked)();
+  // Null in 3.9.
+  int (*PyGC_Disable)();
+  int (*PyGC_Enable)();
+};
+
+}  // namespace abi
+
+// A Python call failed, and its exception is set in the calling thread's state.
+struct Raised : std::exception {};
+
+class CApi;
+
+// An owned reference. Like the object, it may be used and destroyed only under the GIL.
+class Ref {
+ public:
+  Ref() = default;
+  Ref(const CApi& api, abi::Object* owned) : api_{&api}, object_{owned} {}
+  Ref(Ref&& other) noexcept : api_{other.api_}, object_{other.release()} {}
+  Ref& operator=(Ref other) noexcept {
+    std::swap(api_, other.api_);
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Ref();
+
+  operator abi::Object*() const { return object_; }
+  abi::Object* release() { return std::exchange(object_, nullptr); }
+
+ private:
+  const CApi* api_ = nullptr;
+  abi::Object* object_ = nullptr;
+};
+
+// The helpers need the GIL, and throw Raised.
+class CApi : public abi::Table {
+ public:
+  // `lookup` gives a symbol's address or null. Throws Error, naming `library`, if it is not a
+  // libpython that can be used.
+  CApi(void* (*lookup)(void* handle, const char* name), void* handle, const std::string& library);
+
+  // The 11 of 3.11.
+  int minor_version() const { return minor_version_; }
+
+  Ref own(abi::Object* result) const;
+  Ref borrow(abi::Object* result) const;
+  bool is(abi::Object* object, abi::Object* type) const;
+
+  Ref string(std::string_view text) const;
+  std::string text_of(abi::Object* string) const;
+  std::string bytes_of(abi::Object* bytes) const;
+  Ref attribute(abi::Object* object, std::string_view name) const;
+  Ref call(abi::Object* function, std::initializer_list<abi::Object*> args = {}) const;
+  void set_item(abi::Object* dict, std::string_view key, abi::Object* value) const;
+
+ private:
+  int minor_version_ = 0;
+};
+
+inline abi::Object* type_of(abi::Object* object) {
+  return reinterpret_cast<abi::ObjectHead*>(object)->type;
+}
+
+// The strings as C wants them, with a null pointer after the last.
+std::vector<const char*> c_strings(const std::vector<std::string>& strings);
+
+}  // namespace elfspace::python

@@ -1,0 +1,65 @@
+#include "python/ctrl_c.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+
+namespace elfspace::python {
+
+// A socket, because shutdown() ends it even if a forked child has inherited the descriptor.
+CtrlC::CtrlC() {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) {
+    throw std::system_error{errno, std::generic_category(), "cannot watch for Ctrl-C"};
+  }
+  read_end_ = ends[0];
+  write_end_ = ends[1];
+  watcher_ = std::thread{&CtrlC::run, this};
+}
+
+CtrlC::~CtrlC() {
+  shutdown(write_end_, SHUT_RDWR);
+  watcher_.join();
+  close(read_end_);
+  close(write_end_);
+}
+
+void CtrlC::watch(const Interpreter& guest, int displaced) {
+  const std::lock_guard lock{mutex_};
+  guest_ = &guest;
+  caller_ = std::this_thread::get_id();
+  displaced_ = displaced;
+}
+
+void CtrlC::stop_watching() {
+  const std::lock_guard lock{mutex_};
+  guest_ = nullptr;
+  forward_signals();  // so that none is left to interrupt the next call
+}
+
+void CtrlC::run() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+
+  pollfd event{.fd = read_end_, .events = POLLIN, .revents = 0};
+  while (TEMP_FAILURE_RETRY(poll(&event, 1, -1)) > 0 && event.revents == POLLIN) {
+    const std::lock_guard lock{mutex_};
+    if (forward_signals() && guest_) guest_->interrupt(caller_);
+  }
+}
+
+// Returns whether SIGINT was among them.
+bool CtrlC::forward_signals() const {
+  bool interrupted = false;
+  for (unsigned char number = 0; read(read_end_, &number, 1) == 1;) {
+    interrupted = interrupted || number == SIGINT;
+    if (displaced_ != -1 && write(displaced_, &number, 1) != 1) continue;  // full: it is awake
+  }
+  return interrupted;
+}
+
+}  // namespace elfspace::python

@@ -1,0 +1,90 @@
+#include "python/frames.h"
+
+#include <elfspace/python.hpp>
+
+namespace elfspace::python {
+namespace {
+
+constexpr std::size_t kMostFrames = 16;
+
+thread_local const FrameProvider::Snapshot* latest_snapshot;
+
+bool holds_gil(const CApi& api) {
+  if (!api.Py_IsInitialized()) return false;
+  const abi::ThreadState* own = api.PyGILState_GetThisThreadState();
+  return own && own == api.PyThreadState_GetUnchecked();
+}
+
+// The import system and this package are how a load happens, not why.
+bool is_machinery(const CApi& api, abi::Object* frame, std::string_view file) {
+  if (file.starts_with("<frozen importlib.") || file.starts_with("<elfspace>/")) return true;
+  const Ref package = api.call(api.attribute(api.attribute(frame, "f_globals"), "get"),
+                               {api.string("__package__")});
+  return api.is(package, api.PyUnicode_Type) && api.text_of(package) == "elfspace";
+}
+
+// Looking at frames must not disturb the program. In particular it must not start a collection,
+// whose finalisers could load a library in the middle of this load. (3.9 cannot be told so, but
+// there the frames are objects already.)
+class Undisturbed {
+ public:
+  explicit Undisturbed(const CApi& api)
+      : api_{api}, collecting_{api.PyGC_Disable && api.PyGC_Disable() != 0} {
+    api_.PyErr_Fetch(&type_, &value_, &traceback_);
+  }
+  ~Undisturbed() {
+    api_.PyErr_Restore(type_, value_, traceback_);
+    if (collecting_) api_.PyGC_Enable();
+  }
+
+ private:
+  const CApi& api_;
+  const bool collecting_;
+  abi::Object *type_ = nullptr, *value_ = nullptr, *traceback_ = nullptr;
+};
+
+}  // namespace
+
+FrameProvider::FrameProvider(const CApi& api) : api_{api} {
+  if (elfspace_add_frame_provider(provide, this) != 0) throw Error{custom_dlerror()};
+}
+
+FrameProvider::~FrameProvider() { elfspace_remove_frame_provider(provide, this); }
+
+void FrameProvider::provide(elfspace_frame_sink emit, void* sink, void* data) noexcept {
+  const auto& self = *static_cast<const FrameProvider*>(data);
+  try {
+    const bool noted = latest_snapshot && &latest_snapshot->provider_ == &self;
+    for (const Frame& frame : noted ? latest_snapshot->frames_ : self.frames()) {
+      emit(sink, frame.file.c_str(), frame.line, frame.function.c_str());
+    }
+  } catch (const std::exception&) {
+    return;  // out of memory, most likely: the loader's message stands without frames
+  }
+}
+
+std::vector<FrameProvider::Frame> FrameProvider::frames() const {
+  std::vector<Frame> frames;
+  if (!holds_gil(api_)) return frames;
+  const Undisturbed undisturbed{api_};
+  abi::Object* innermost = api_.PyEval_GetFrame();
+  api_.Py_IncRef(innermost);
+  for (Ref frame{api_, innermost}; frame && frames.size() < kMostFrames;
+       frame = Ref{api_, api_.PyFrame_GetBack(frame)}) {
+    const Ref code = api_.own(api_.PyFrame_GetCode(frame));
+    std::string file = api_.text_of(api_.attribute(code, "co_filename"));
+    if (is_machinery(api_, frame, file)) continue;
+    frames.push_back({std::move(file), api_.PyFrame_GetLineNumber(frame),
+                      api_.text_of(api_.attribute(code, "co_name"))});
+  }
+  return frames;
+}
+
+FrameProvider::Snapshot::Snapshot(const FrameProvider& provider)
+    : provider_{provider},
+      frames_{provider.frames()},
+      outer_{std::exchange(latest_snapshot, this)} {}
+
+FrameProvider::Snapshot::~Snapshot() { latest_snapshot = outer_; }
+
+}  // namespace elfspace::python

@@ -1,0 +1,17 @@
+// Finding the parts of a Python installation.
+#pragma once
+
+#include <elfspace/python.hpp>
+
+namespace elfspace::python {
+
+struct Installation {
+  std::string executable;
+  std::string libpython;
+  std::vector<std::string> rpath;
+};
+
+// Throws Error if there is no such Python, or if it has no shared library.
+Installation find_installation(const Options& options);
+
+}  // namespace elfspace::python

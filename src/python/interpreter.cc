@@ -1,0 +1,74 @@
+// Interpreter and Object, the public faces of Runtime and Reference.
+#include "python/values.h"
+
+namespace elfspace::python {
+
+Interpreter::Interpreter(const Options& options) : runtime_{Runtime::start(options)} {}
+
+Interpreter& Interpreter::operator=(Interpreter&& other) noexcept {
+  Interpreter previous{std::move(other)};
+  runtime_.swap(previous.runtime_);
+  return *this;
+}
+
+// After a close() that timed out, the owner has declined to wait.
+Interpreter::~Interpreter() {
+  if (runtime_ && runtime_->is_open()) runtime_->close({});
+}
+
+Runtime& Interpreter::runtime() const {
+  if (!runtime_) throw Closed{"the interpreter has been moved from"};
+  return *runtime_;
+}
+
+void Interpreter::exec(std::string_view source) const {
+  Runtime& guest = runtime();
+  run(guest, [&] { return invoke(guest, guest.helper("execute"), {source}, {}); });
+}
+
+Value Interpreter::eval(std::string_view expression) const {
+  Runtime& guest = runtime();
+  return run(guest, [&] { return invoke(guest, guest.helper("evaluate"), {expression}, {}); });
+}
+
+Value Interpreter::call(std::string_view function, const Args& args, const Dict& kwargs) const {
+  Runtime& guest = runtime();
+  return run(guest, [&] {
+    const Ref found = guest.api().call(guest.helper("resolve"), {guest.api().string(function)});
+    return invoke(guest, found, args, kwargs);
+  });
+}
+
+void Interpreter::interrupt(std::thread::id thread) const { runtime().interrupt(thread); }
+
+std::vector<LibraryInfo> Interpreter::libraries() const { return runtime().libraries(); }
+
+bool Interpreter::close(std::optional<std::chrono::nanoseconds> timeout) {
+  return !runtime_ || runtime_->close(timeout);
+}
+
+Value Object::operator()(const Args& args) const { return (*this)(args, {}); }
+
+Value Object::operator()(const Args& args, const Dict& kwargs) const {
+  Runtime& guest = reference_->runtime();
+  return run(guest, [&] { return invoke(guest, reference_->object(), args, kwargs); });
+}
+
+Value Object::call(std::string_view method, const Args& args) const {
+  return call(method, args, {});
+}
+
+Value Object::call(std::string_view method, const Args& args, const Dict& kwargs) const {
+  Runtime& guest = reference_->runtime();
+  return run(guest, [&] {
+    return invoke(guest, guest.api().attribute(reference_->object(), method), args, kwargs);
+  });
+}
+
+Value Object::attribute(std::string_view name) const {
+  Runtime& guest = reference_->runtime();
+  return run(guest,
+             [&] { return from_python(guest, guest.api().attribute(reference_->object(), name)); });
+}
+
+}  // namespace elfspace::python

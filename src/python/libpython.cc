@@ -1,0 +1,117 @@
+#include "python/libpython.h"
+
+#include <malloc.h>
+
+#include "python/overrides.h"
+#include "python/sources.h"
+
+namespace elfspace::python {
+namespace {
+
+// The soname of the namespace's first library.
+std::string first_soname(Lmid_t lmid) {
+  std::string soname;
+  elfspace_each_library(
+      lmid,
+      [](const elfspace_library_info* library, void* result) {
+        *static_cast<std::string*>(result) = library->name;
+        return 1;
+      },
+      &soname);
+  return soname;
+}
+
+}  // namespace
+
+Libpython::Libpython(const Installation& installation, const Options& options)
+    : executable_{installation.executable},
+      library_{installation.libpython},
+      space_{new_space(installation, options)} {
+  // Extensions do not name libpython as a dependency: they expect it in the global scope.
+  void* library = space_.open(installation.libpython, RTLD_NOW | RTLD_GLOBAL);
+  residue_->api.emplace(custom_dlsym, library, installation.libpython);
+  extensions_.emplace(api(), Extensions::Guest{lmid(), first_soname(lmid()), installation.rpath});
+  for (const std::string& path : options.global_deps) space_.open(path, RTLD_NOW | RTLD_GLOBAL);
+  for (const Bundle& bundle : options.bundles) bundles_.add(api(), space_, bundle);
+}
+
+Space Libpython::new_space(const Installation& installation, const Options& options) {
+  auto residue = std::make_unique<Residue>();
+  const std::vector<const char*> rpath = c_strings(installation.rpath);
+  const std::vector<const char*> share = c_strings(options.share);
+  static constexpr const char* kNeverShared[] = {"libpython3*", nullptr};
+
+  elfspace_options settings = ELFSPACE_OPTIONS_INIT;
+  settings.rpath = rpath.data();
+  settings.share = share.data();
+  settings.keep_private = kNeverShared;
+  settings.overrides = guest_overrides();
+  settings.on_unloaded_data = residue.get();
+  settings.on_unloaded = [](void* data) {
+    delete static_cast<Residue*>(data);
+    malloc_trim(0);
+  };
+  Space space{settings};
+  residue_ = residue.release();
+  return space;
+}
+
+// PyConfig's layout changes with every version, so the settings are given as a command line.
+void Libpython::initialize(const Options& options) {
+  const CApi& python = api();
+  const bool self_contained = bundles_.have_standard_library();
+  std::vector<std::string> words{executable_};
+  if (self_contained) words.insert(words.end(), {"-I", "-S"});
+  words.insert(words.end(), options.flags.begin(), options.flags.end());
+  const std::vector<const char*> argv = c_strings(words);
+
+  auto check = [&](const abi::Status& status) {
+    if (status.type == abi::Status::kOk) return;
+    throw Error{executable_ +
+                " cannot start: " + (status.message ? status.message : "its flags ask it to exit")};
+  };
+
+  abi::PreConfig pre_config{};
+  python.PyPreConfig_InitPythonConfig(&pre_config);
+  pre_config.configure_locale = 0;
+  check(python.Py_PreInitializeFromBytesArgs(&pre_config, std::ssize(words), argv.data()));
+
+  abi::ArenaAllocator allocator = residue_->arenas.allocator();
+  python.PyObject_SetArenaAllocator(&allocator);
+  bundles_.install(python);
+  if (self_contained) python.Py_SetPath(L"");
+
+  abi::Config config{};
+  python.PyConfig_InitPythonConfig(&config);
+  abi::Status status = python.PyConfig_SetBytesArgv(&config, std::ssize(words), argv.data());
+  if (status.type == abi::Status::kOk) status = python.Py_InitializeFromConfig(&config);
+  python.PyConfig_Clear(&config);
+  check(status);
+  frames_.emplace(python);
+}
+
+Ref Libpython::import_helpers() {
+  const CApi& python = api();
+  Ref package = python.borrow(python.PyImport_AddModule("_elfspace"));
+  abi::Object* globals = python.PyModule_GetDict(package);
+  const Ref sources = python.own(python.PyDict_New());
+  for (const Source& source : kSources) {
+    python.set_item(sources, source.module, python.string(source.text));
+  }
+  python.set_item(globals, "sources", sources);
+  python.set_item(globals, "libpython", python.string(library_));
+  python.set_item(globals, "__builtins__", python.PyEval_GetBuiltins());
+  extensions_->publish(globals);
+
+  const Ref code = python.own(python.Py_CompileStringExFlags(
+      source_of("_guest"), "<elfspace>/_guest.py", abi::kFileInput, nullptr, -1));
+  python.own(python.PyEval_EvalCode(code, globals, globals));
+  return package;
+}
+
+void Libpython::finalize() {
+  frames_.reset();
+  api().Py_FinalizeEx();
+}
+
+}  // namespace elfspace::python

@@ -1,0 +1,61 @@
+// One interpreter's own signals.
+//
+// Real signals belong to the host. A guest's handlers are only noted here, and get the signals that
+// the guest itself asks for, with raise() or an alarm, which might otherwise end the host.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace elfspace::python {
+
+class Signals {
+ public:
+  using Duration = std::chrono::microseconds;
+
+  // As for setitimer(). A zero `delay` means that it is off.
+  struct Alarm {
+    Duration delay{};
+    Duration interval{};
+  };
+
+  // `ring` is called, on a thread of ours, when the alarm is due.
+  explicit Signals(std::function<void()> ring) : ring_{std::move(ring)} {}
+  ~Signals() { stop(); }
+
+  std::atomic<sighandler_t>& handler(int number) { return handlers_[number]; }
+
+  // Runs the guest's handler. Returns false if it has left the signal its default action.
+  // It is async-signal-safe.
+  bool deliver(int number) const;
+
+  // Returns what was left of the alarm, and replaces it if `next` is given.
+  Alarm exchange_alarm(const Alarm* next);
+
+  // Once this returns, the alarm never rings again.
+  void stop();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr Clock::time_point kNever = Clock::time_point::max();
+
+  void keep_time();
+
+  const std::function<void()> ring_;
+  std::array<std::atomic<sighandler_t>, NSIG> handlers_{};
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Clock::time_point due_ = kNever;
+  Duration interval_{};
+  bool stopped_ = false;
+  std::thread timekeeper_;  // started by the first alarm
+};
+
+}  // namespace elfspace::python

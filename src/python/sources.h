@@ -1,0 +1,24 @@
+// The files of python/elfspace that guests run. They are built in, because a guest may be of an
+// installation that does not have the package. embed.py writes the definitions.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace elfspace::python {
+
+struct Source {
+  std::string_view module;
+  const char* text;
+};
+
+extern const std::span<const Source> kSources;
+
+inline const char* source_of(std::string_view module) {
+  for (const Source& source : kSources) {
+    if (source.module == module) return source.text;
+  }
+  return nullptr;
+}
+
+}  // namespace elfspace::python
