@@ -30,4 +30,7 @@ endif
 
 subdir('unit')
 subdir('support')
+if get_option('python')
+  subdir('python')
+endif
 subdir('lit')
