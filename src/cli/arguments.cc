@@ -46,6 +46,7 @@ CLI::App& add_query(CLI::App& app, Arguments& arguments, Subcommand subcommand,
   CLI::App& query = add_subcommand(app, arguments, subcommand, name, help);
   LoadSettings& settings = arguments.settings;
   add_words(query, "LIB", arguments.libraries, "A path, or a name to search for")
+      ->check([](const std::string& word) { return word.empty() ? "the name is empty" : ""; })
       ->required()
       ->expected(1, most)
       ->allow_extra_args(most != 1);

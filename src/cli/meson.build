@@ -8,19 +8,26 @@ if not (get_option('bindir').startswith('/') or get_option('libdir').startswith(
   bin_to_lib = bin_to_lib / get_option('libdir')
 endif
 
+# CLI11 takes longer to optimise than the rest of the command together, and runs once.
+argument_parser = static_library('arguments', 'arguments.cc',
+  include_directories: [public_include, source_include],
+  dependencies: dependency('CLI11', include_type: 'system'),
+  cpp_args: ['-DELFSPACE_VERSION="@0@"'.format(meson.project_version()), '-U_FORTIFY_SOURCE'],
+  override_options: ['optimization=0'],
+)
+
 elfspace_command = executable('elfspace',
-  'arguments.cc', 'audit.cc', 'clashes.cc', 'elf_file.cc', 'escape.cc', 'graph.cc',
+  'audit.cc', 'clashes.cc', 'elf_file.cc', 'escape.cc', 'graph.cc',
   'json_report.cc', 'load.cc', 'main.cc', 'run.cc', 'symbols.cc', 'text_report.cc', 'why.cc',
   include_directories: source_include,
+  link_with: argument_parser,
   dependencies: [
     elfspace_dep,
-    dependency('CLI11', include_type: 'system'),
     dependency('libelf'),
     dependency('nlohmann_json', include_type: 'system'),
     dependency('zlib'),
   ],
   cpp_args: [
-    '-DELFSPACE_VERSION="@0@"'.format(meson.project_version()),
     '-DELFSPACE_DROPIN_SONAME="libelfspace-dlmopen.so.@0@"'.format(
       meson.project_version().split('.')[0]),
   ],

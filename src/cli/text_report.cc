@@ -2,7 +2,6 @@
 #include <functional>
 #include <iostream>
 #include <map>
-#include <set>
 #include <sstream>
 
 #include "cli/escape.h"
@@ -37,8 +36,15 @@ class TextReport final : public Report {
   explicit TextReport(bool colour) : colour_(colour) {}
 
   void tree(const Load& load) override {
+    // A library is described, and branches out, under the one whose need of it loaded it.
+    std::map<std::string_view, const Dependency*> first_need;
     std::map<std::string_view, std::vector<const Dependency*>> needs;
-    for (const Dependency& each : load.dependencies) needs[each.referrer].push_back(&each);
+    for (const Dependency& each : load.dependencies) {
+      const bool is_repeat = !first_need.emplace(each.path, &each).second;
+      const auto referrer = first_need.find(each.referrer);
+      const bool is_hosts_affair = referrer != first_need.end() && referrer->second->is_shared();
+      if (!is_repeat || !is_hosts_affair) needs[each.referrer].push_back(&each);
+    }
 
     // Depth first, on a stack of our own: the depth is the input's to choose.
     struct Line {
@@ -48,12 +54,11 @@ class TextReport final : public Report {
     };
     std::vector<Line> pending;
     for (const Dependency* root : needs[""]) pending.push_back({root, "", ""});
-    std::set<std::string_view> shown;
     while (!pending.empty()) {
       const Line line = std::move(pending.back());
       pending.pop_back();
       const std::string& path = line.dependency->path;
-      const bool is_repeat = !path.empty() && !shown.insert(path).second;
+      const bool is_repeat = first_need[path] != line.dependency;
       std::cout << line.branch << tree_entry(*line.dependency, is_repeat) << '\n';
       if (is_repeat || path.empty()) continue;
 
@@ -140,7 +145,7 @@ class TextReport final : public Report {
 
   [[nodiscard]] std::string tree_entry(const Dependency& entry, bool is_repeat) const {
     if (entry.path.empty()) return printable(entry.name) + " => " + paint(Style::red, "missing");
-    if (is_repeat) return printable(entry.name) + " " + aside("see above");
+    if (is_repeat) return printable(entry.name) + " " + aside("already loaded");
     return paint(entry.is_shared() ? Style::dim : Style::bold, entry.name) +
            (entry.name == entry.path ? "" : " => " + printable(entry.path)) + " " +
            aside(std::string{term(entry.found_by).phrase} + "; " +

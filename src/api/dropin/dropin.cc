@@ -96,13 +96,8 @@ auto* route_dlvsym(void* handle) {
   return route(is_guest_handle(handle), custom_dlvsym, next_dlvsym);
 }
 
-}  // extern "C"
-}  // namespace elfspace::dropin
-
-using namespace elfspace::dropin;
-
-// glibc's declarations give their parameters reserved names.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+// The calls that mean the same whoever makes them. glibc's declarations give their parameters
+// reserved names. NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 ELFSPACE_API int dlclose(void* handle) noexcept {
   return route(is_guest_handle(handle), custom_dlclose, next_dlclose)(handle);
@@ -135,3 +130,6 @@ ELFSPACE_API int dl_iterate_phdr(PhdrCallback callback, void* data) {
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // extern "C"
+}  // namespace elfspace::dropin
