@@ -28,7 +28,9 @@ if get_option('cli')
   lit_depends += elfspace_command
 endif
 
-subdir('unit')
+if not meson.is_cross_build()
+  subdir('unit')
+endif
 subdir('support')
 if get_option('python')
   subdir('python')
