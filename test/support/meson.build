@@ -36,10 +36,9 @@ if not meson.is_cross_build()
   libelfspace_tsan = shared_library('elfspace', elfspace_sources,
     include_directories: [public_include, source_include],
     cpp_args: elfspace_args + ['-fsanitize=thread', '-g1'],
-    cpp_pch: 'pch/standard.h',
-    link_args: ['-fsanitize=thread', '-Wl,--version-script=' + export_list, '-Wl,-z,nodelete,-z,now'],
+    link_args: ['-fsanitize=thread', '-Wl,-z,nodelete,-z,now,--version-script=' + export_list],
     dependencies: elfspace_system_deps,
-    override_options: ['optimization=0', 'debug=false'],
+    override_options: ['optimization=0', 'debug=false', 'unity=on', 'unity_size=1000'],
     soversion: '0',
     build_by_default: false,
   )

@@ -37,7 +37,7 @@ long live_heap_blocks(void) { return blocks; }
 static bool fails(const char* name, int error) {
   if (calls_left > 0 && --calls_left == 0) {
     failed = name;
-  } else if (!failed || !keep_failing) {
+  } else if (!failed || !keep_failing || __builtin_strcmp(name, "munmap") == 0) {
     return false;
   }
   errno = error;
@@ -86,10 +86,12 @@ SYSTEM_CALL(open, EMFILE, SYS_openat, AT_FDCWD, a, b, c)
 SYSTEM_CALL(memfd_create, ENFILE, SYS_memfd_create, a, b)
 SYSTEM_CALL(fstat, EIO, SYS_fstat, a, b)
 SYSTEM_CALL(stat, ENOMEM, SYS_newfstatat, AT_FDCWD, a, b, 0)
+SYSTEM_CALL(access, ENOMEM, SYS_faccessat, AT_FDCWD, a, b)
 SYSTEM_CALL(readlink, ENOMEM, SYS_readlinkat, AT_FDCWD, a, b, c)
 SYSTEM_CALL(read, EIO, SYS_read, a, b, c)
 SYSTEM_CALL(pread, EIO, SYS_pread64, a, b, c, d)
 SYSTEM_CALL(write, ENOSPC, SYS_write, a, b, c)
 SYSTEM_CALL(mmap, ENOMEM, SYS_mmap, a, b, c, d, e, f)
+SYSTEM_CALL(munmap, ENOMEM, SYS_munmap, a, b)
 SYSTEM_CALL(mprotect, ENOMEM, SYS_mprotect, a, b, c)
 SYSTEM_CALL(madvise, ENOMEM, SYS_madvise, a, b, c)

@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* Fails the calling thread's `nth` call from now, and with `lasting` every later one too. */
+/* Fails the calling thread's `nth` call from now. With `lasting`, so does every later one but
+ * munmap(), without which nothing could be given back. */
 void fail_call(long nth, bool lasting);
 
 /* Returns the name of the first call that was failed, or null if there were not that many. */
