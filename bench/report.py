@@ -74,6 +74,7 @@ def chart(results: Results) -> str:
     for group, members in results.items():
         y += step + 8
         shapes.append(f'<text x="10" y="{y}" font-weight="bold">{escape(group.title)}</text>')
+        top = y + 5
         for result in members:
             y += step
             colour = "#c4562d" if result.missed else "#2b6cb0"
@@ -83,13 +84,13 @@ def chart(results: Results) -> str:
                 'stroke-width="12"/>',
                 f'<text x="{left + span + 12}" y="{y}">{result.ratio:.2f}</text>',
             ]
+        shapes.append(f'<path d="M{x(1)} {top}V{y + 5}" stroke="#222" stroke-dasharray="4 3"/>')
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {y + step}" width="700" '
         'font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="10" y="{step}">Cost as a share of glibc\'s; shorter is better</text>',
+        f'<text x="10" y="{step}">Cost as a share of glibc\'s, which is the dashed line. '
+        "Shorter is better; orange misses its target.</text>",
         *shapes,
-        f'<text x="{x(1)}" y="{step}" text-anchor="middle">glibc</text>',
-        f'<path d="M{x(1)} {step + 6}V{y + 6}" stroke="#444" stroke-dasharray="4 3"/>',
         "</svg>\n",
     ])
