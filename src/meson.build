@@ -85,14 +85,14 @@ elfspace_objects = static_library('elfspace-internal', elfspace_sources,
 )
 
 # Never unloaded: the host's unwinder and every guest point into it. Bound at once, so that no
-# signal handler or allocator hook meets glibc's lazy resolver by way of us.
+# signal handler or allocator hook meets glibc's lazy resolver by way of us. The file is named by
+# its soname, because a Python wheel cannot hold a link to it.
 export_list = meson.current_source_dir() / 'api' / 'libelfspace.map'
 libelfspace = shared_library('elfspace',
   link_whole: elfspace_objects,
   link_args: ['-Wl,--version-script=' + export_list, '-Wl,-z,nodelete,-z,now,-z,relro'],
   link_depends: export_list,
   dependencies: elfspace_system_deps,
-  version: meson.project_version(),
   soversion: '0',
   install: true,
 )
