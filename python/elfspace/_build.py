@@ -26,7 +26,7 @@ from .freeze import Group, write_bundle
 
 VERSIONS_KEPT = 3
 
-loaded: dict[tuple[str, str], ModuleType] = {}  # by name and version
+loaded: dict[tuple[str, ...], ModuleType] = {}  # by name, version and global dependencies
 
 
 def build_extension(
@@ -112,17 +112,17 @@ def build_and_load(
 ) -> ModuleType:
     library = name.rpartition(".")[2] + sysconfig.get_config_var("EXT_SUFFIX")
     version = find_current(recipe, folder, library) or build(recipe, folder, library)
-    if (name, version.name) not in loaded:
-        loaded[name, version.name] = load_extension(
-            version / library, name, global_deps=global_deps
-        )
-    install(name, loaded[name, version.name])
+    libraries = [os.fspath(path) for path in several(global_deps)]
+    key = name, version.name, *libraries
+    if key not in loaded:
+        loaded[key] = load_extension(version / library, name, global_deps=libraries)
+    install(name, loaded[key])
 
     # Other processes run from copies of the files, so any version may go.
     version.touch()
     for old in [other for other in versions_in(folder) if other != version][VERSIONS_KEPT - 1:]:
         shutil.rmtree(old)
-    return loaded[name, version.name]
+    return loaded[key]
 
 
 def versions_in(folder: Path) -> list[Path]:

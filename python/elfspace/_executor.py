@@ -45,10 +45,12 @@ class Task(Future):  # type: ignore[type-arg]
         try:
             return super().result(timeout)
         except KeyboardInterrupt:
-            interpreter = self.running_in
-            if not self.cancel() and interpreter:
-                interpreter.interrupt()
+            self.interrupt()
             raise
+
+    def interrupt(self) -> None:
+        if not self.cancel() and (interpreter := self.running_in):
+            interpreter.interrupt()
 
 
 class Workers:
@@ -232,7 +234,12 @@ class InterpreterPoolExecutor(Executor):
         meeting = threading.Barrier(self._max_workers)
         tasks = [Task((fn, args, kwargs), meeting) for _ in range(self._max_workers)]
         self._workers.put(*tasks)
-        wait_for(tasks)
+        try:
+            wait_for(tasks)
+        except KeyboardInterrupt:
+            for task in tasks:
+                task.interrupt()
+            raise
         return [task.result() for task in tasks]
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

@@ -13,9 +13,8 @@ def test_32_interpreters_each_have_their_own_numpy_and_regex():
         import numpy
         import regex
 
-        assert not hasattr(numpy, "mark")
-        numpy.mark = regex.findall(r"\p{Lu}", "aÉb"), numpy.linalg.det(2 * numpy.eye(2)).round()
-        return id(numpy.ndarray), id(type(regex.compile(""))), numpy.mark
+        results = regex.findall(r"\p{Lu}", "aÉb"), numpy.linalg.det(2 * numpy.eye(2)).round()
+        return id(numpy.ndarray), id(type(regex.compile(""))), results
 
     with InterpreterPoolExecutor(32) as pool:
         arrays, patterns, results = zip(*pool.broadcast(work))

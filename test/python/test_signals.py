@@ -90,6 +90,7 @@ def test_an_interrupt_never_strikes_a_later_call(guest):
         "elfspace.Interpreter().call(work)",
         "ThreadPoolExecutor().submit(elfspace.Interpreter).result().call(work)",
         "pool = elfspace.InterpreterPoolExecutor(1); pool.submit(work).result()",
+        "pool = elfspace.InterpreterPoolExecutor(1); pool.broadcast(work)",
         "with elfspace.InterpreterPoolExecutor(1) as pool: pool.submit(work)",
     ],
 )
