@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+from pathlib import Path
 
 import lit.formats
 
@@ -23,9 +25,21 @@ config.environment["ELFSPACE_TEST_FULL"] = os.environ.get("ELFSPACE_TEST_FULL", 
 for variable in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
     config.environment.pop(variable, None)
 
+# A cross gcc does not look on the PATH for a linker that lacks its prefix.
+if config.cross:
+    linkers = Path(config.test_exec_root, "linkers")
+    shutil.rmtree(linkers, ignore_errors=True)
+    linkers.mkdir()
+    for linker in ("ld.lld", "ld.mold"):
+        (linkers / linker).symlink_to(shutil.which(linker))
+    config.environment["COMPILER_PATH"] = str(linkers)
+
 words = {}
 for line in config.build_substitutions.split("\n"):
     name, *words[name] = line.split("\t")
+
+if "elfspace" in words:
+    config.available_features.add("cli")
 
 (source_root,) = words["source_root"]
 (libdir,) = words["libdir"]
@@ -41,6 +55,8 @@ words.update(
     fixtures=[fixtures],
     graphs=[lit_config.params.get("graphs", "30")],
     headers=headers,
+    can_rewrite_tls=["true" if config.machine == "x86_64" else "false"],
+    traditional_tls=["-mtls-dialect=trad"] if config.machine == "aarch64" else [],
     # Debian's gcc passes --as-needed, which would drop the dependencies that a test is about.
     shared=["-shared", "-fPIC", "-Wl,--no-as-needed", *everywhere],
     on_glibc=["-pthread", *everywhere],
