@@ -19,6 +19,7 @@ interpreters = static_library('interpreters',
   include_directories: source_include,
   dependencies: [elfspace_dep, threads_dep],
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['unity=on', 'unity_size=1000'],
   pic: true,
 )
 
