@@ -17,6 +17,7 @@ elfspace_sources = files(
   'base/grace.cc',
   'base/lock.cc',
   'base/system.cc',
+  'base/text.cc',
   'elf/dynamic.cc',
   'elf/header.cc',
   'elf/layout.cc',

@@ -8,7 +8,6 @@
 #include "loader/address_index.h"
 #include "loader/namespace.h"
 #include "loader/unload.h"
-#include "tls/thread.h"
 
 namespace elfspace::api {
 namespace {
@@ -40,7 +39,12 @@ Function* glibcs(Function* function) {
   host::record_startup(argc, argv);
   host::glibc();
   prepare_for_fork();
-  tls::prepare_threads();
+  // glibc too reads the initial objects at start-up. If this fails, the first load tries again.
+  guarded(nullptr, 0, []() -> Result<int> {
+    TRY(prepare_loader());
+    return 0;
+  });
+  clear_error();
 }
 
 // Later than any atexit() handler, which may still be using a guest.

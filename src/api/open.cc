@@ -22,7 +22,8 @@ loader::Requester requester_at(uintptr_t address) {
     const ReadGuard guard;
     if (const loader::Module* guest = loader::guest_at(address)) return guest->requester;
   }
-  return loader::Requester::of(host::run_paths_at(address), nullptr);
+  const host::RunPaths paths = host::run_paths_at(address);
+  return paths.path.empty() ? loader::Requester::program() : loader::Requester::of(paths, nullptr);
 }
 
 // A namespace takes along whatever its guests opened elsewhere and never closed.
@@ -56,9 +57,10 @@ void* open_own_namespace(Namespace& space) {
 
 Status prepare_loader() {
   const NoCancellation no_cancellation;
+  tls::prepare_threads();
   TRY(host::survey_process());
   loader::SpecialNames::prepare(stand_ins);
-  tls::prepare_threads();
+  loader::Requester::program();
   loader::resume_unloading();
   return {};
 }

@@ -27,10 +27,34 @@ Result<reloc::Value> find_value(void* handle, const elf::Query& query, Module* c
   return loader::find_by_handle(ours, query, caller);
 }
 
-std::string_view searched_name(void* handle, const Module* caller) {
+[[gnu::noinline]] void* report_missing(void* handle, const elf::Query& query,
+                                       const Module* caller) {
   const Handle* ours = Handle::from(handle);
   const Module* module = ours != nullptr ? ours->module : caller;
-  return module != nullptr ? std::string_view{module->path} : "the namespace's global scope";
+  const auto where = module != nullptr ? std::string_view{module->path} : "the global scope";
+  constexpr std::string_view what = ": undefined symbol: ";
+  if (query.version == nullptr) {
+    set_error(ELFSPACE_ERROR_MISSING_SYMBOL, {where, what, query.name});
+  } else {
+    set_error(ELFSPACE_ERROR_MISSING_SYMBOL,
+              {where, what, query.name, ", version ", query.version->name});
+  }
+  return nullptr;
+}
+
+[[gnu::noinline]] void* find_in_full(void* handle, const elf::Query& query, Module* caller) try {
+  auto value = find_value(handle, query, caller);
+  if (!value) {
+    set_error(value.failure().code, {query.name, ": ", value.failure().message});
+    return nullptr;
+  }
+  if (value->kind == reloc::Value::Kind::absent) return report_missing(handle, query, caller);
+  void* address = loader::resolve(*value);
+  clear_error();
+  return address;
+} catch (const std::bad_alloc&) {
+  set_out_of_memory(query.c_name());
+  return nullptr;
 }
 
 // RTLD_DI_SERINFOSIZE sets the size and count, which RTLD_DI_SERINFO then takes as its room.
@@ -52,7 +76,8 @@ Status describe_search(const Module& module, Dl_serinfo& info, bool only_size) {
   char* name = to_pointer<char>(address_of(&info) + names_at);
   for (const loader::Folder& folder : folders) {
     *entry++ = {name, 0};
-    name = stpcpy(name, folder.path.c_str()) + 1;
+    name += folder.path.copy(name, folder.path.size());
+    *name++ = '\0';
   }
   return {};
 }
@@ -111,7 +136,7 @@ Result<int> answer(const Handle& handle, int request, void* argument) {
 
 }  // namespace
 
-void* find_symbol(void* handle, const char* name, const char* version, Module* caller) try {
+void* find_symbol(void* handle, const char* name, const char* version, Module* caller) {
   if (name == nullptr) {
     set_error(ELFSPACE_ERROR_ARGUMENT, {"the symbol's name is null"});
     return nullptr;
@@ -119,23 +144,14 @@ void* find_symbol(void* handle, const char* name, const char* version, Module* c
   const elf::Version wanted{.name = version, .exact = true};
   elf::Query query{name, version != nullptr ? &wanted : nullptr};
   query.newest = true;
-  auto value = find_value(handle, query, caller);
-  if (!value) {
-    set_error(value.failure().code, {query.name, ": ", value.failure().message});
-    return nullptr;
+  std::optional<void*> address;
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
+    address = loader::find_quickly(*static_cast<const Handle*>(handle), query);
   }
-  if (value->kind == reloc::Value::Kind::absent) {
-    set_error(ELFSPACE_ERROR_MISSING_SYMBOL,
-              {searched_name(handle, caller), ": undefined symbol: ", query.name,
-               version != nullptr ? ", version " : "", version != nullptr ? version : ""});
-    return nullptr;
-  }
-  void* address = loader::resolve(*value);
+  if (!address) return find_in_full(handle, query, caller);
+  if (*address == nullptr) return report_missing(handle, query, caller);
   clear_error();
-  return address;
-} catch (const std::bad_alloc&) {
-  set_out_of_memory(name);
-  return nullptr;
+  return *address;
 }
 
 int describe_address(const void* address, Dl_info* info, void** extra, int flags) {

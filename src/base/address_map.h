@@ -21,11 +21,13 @@ class AddressMap {
   [[nodiscard]] T* find(uintptr_t address) const {
     if (address >= limit) return nullptr;
     const Node* node = &root_;
-    for (unsigned shift = top_shift;; shift -= node_bits) {
+#pragma GCC unroll 4
+    for (unsigned shift = top_shift; shift >= page_bits; shift -= node_bits) {
       const uintptr_t entry = (*node)[(address >> shift) % node_size].load();
       if ((entry & node_tag) == 0) return to_pointer<T>(entry);
       node = to_pointer<Node>(entry - node_tag);
     }
+    return nullptr;
   }
 
   // Sets the pages of [start, end) to `value`; needs the state lock. Clearing a range, even one

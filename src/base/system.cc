@@ -138,9 +138,9 @@ Result<size_t> read_at(int descriptor, uint64_t offset, std::span<std::byte> int
 }
 
 std::string read_link(const char* path) {
-  std::string target(PATH_MAX, '\0');
+  std::array<char, PATH_MAX> target;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const ssize_t length = readlink(path, target.data(), target.size());
-  return target.substr(0, static_cast<size_t>(std::max<ssize_t>(length, 0)));
+  return {target.data(), static_cast<size_t>(std::max<ssize_t>(length, 0))};
 }
 
 Mapping& Mapping::operator=(Mapping&& other) noexcept {

@@ -1,12 +1,12 @@
 // Building messages.
 #pragma once
 
-#include <array>
-#include <charconv>
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace elfspace::inline base {
 
@@ -15,23 +15,31 @@ struct Hex {
   uint64_t value;
 };
 
-template <std::integral Number>
-void append_digits(std::string& out, Number number, int radix) {
-  std::array<char, 24> digits{};
-  out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number, radix).ptr);
-}
+// A part of a message.
+class Piece {
+ public:
+  Piece(std::string_view text) : text_{text} {}
+  Piece(const std::string& text) : text_{text} {}
+  Piece(const char* text) : text_{text} {}
+  Piece(Hex number) : number_{number.value}, form_{Form::hex} {}
+  Piece(std::integral auto number)
+      : number_{static_cast<uint64_t>(number)},
+        form_{std::cmp_less(number, 0) ? Form::negative : Form::decimal} {}
 
-inline void append(std::string& out, std::string_view text) { out += text; }
+  [[nodiscard]] size_t text_size() const { return text_.size(); }
+  void append_to(std::string& out) const;
 
-inline void append(std::string& out, Hex number) { append_digits(out += "0x", number.value, 16); }
+ private:
+  enum class Form : uint8_t { text, decimal, negative, hex };
+  std::string_view text_;
+  uint64_t number_ = 0;
+  Form form_ = Form::text;
+};
 
-void append(std::string& out, std::integral auto number) { append_digits(out, number, 10); }
+// Out of line, so that messages add little code to the paths that can fail.
+[[gnu::noinline]] std::string join_pieces(std::initializer_list<Piece> pieces);
 
-std::string concat(const auto&... parts) {
-  std::string out;
-  (append(out, parts), ...);
-  return out;
-}
+std::string concat(const auto&... parts) { return join_pieces({Piece{parts}...}); }
 
 inline std::string_view file_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -91,6 +92,26 @@ class LazyImmortal : Pinned {
  private:
   alignas(T) std::array<std::byte, sizeof(T)> storage_{};
   T* value_ = nullptr;
+};
+
+// The same, for a value that is worked out at its first use. Unlike a function's static it takes no
+// lock, so neither fork() nor a failure can leave it stuck; racing threads may each work it out.
+template <class T>
+class Once : Pinned {
+ public:
+  constexpr Once() = default;
+
+  const T& get(auto make) {
+    const T* known = value_.load();
+    if (known != nullptr) return *known;
+    const T* made = new T{make()};
+    if (value_.compare_exchange_strong(known, made)) return *made;
+    delete made;
+    return *known;
+  }
+
+ private:
+  std::atomic<const T*> value_{nullptr};
 };
 
 template <class Action>

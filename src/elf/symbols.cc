@@ -15,7 +15,7 @@ uint32_t sysv_hash(std::string_view name) {
   return hash;
 }
 
-bool is_visible(const Elf64_Sym& symbol) {
+inline bool is_visible(const Elf64_Sym& symbol) {
   constexpr unsigned types = 1U << STT_NOTYPE | 1U << STT_OBJECT | 1U << STT_FUNC |
                              1U << STT_COMMON | 1U << STT_TLS | 1U << STT_GNU_IFUNC;
   constexpr unsigned bindings = 1U << STB_GLOBAL | 1U << STB_WEAK | 1U << STB_GNU_UNIQUE;
@@ -133,7 +133,7 @@ Status SymbolTable::read_sysv_hash(const Layout& layout, Vaddr address) {
   return {};
 }
 
-const Elf64_Sym* SymbolTable::search(const Query& query) const {
+[[gnu::flatten]] const Elf64_Sym* SymbolTable::search(const Query& query) const {
   if (buckets_.empty()) return nullptr;
   const auto bucket_count = static_cast<uint32_t>(buckets_.size());
   Match match{*this, query};

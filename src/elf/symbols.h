@@ -88,6 +88,11 @@ class SymbolTable {
     return chains_[index - first_hashed_] >> 1;
   }
 
+  // False if no symbol has this stored hash.
+  [[nodiscard]] bool may_define_stored(uint32_t hash) const {
+    return may_define(hash << 1) || may_define((hash << 1) | 1);
+  }
+
   // The exported symbol that holds `address`, as dladdr() picks it, or null.
   [[nodiscard]] const Elf64_Sym* around(Vaddr address) const;
 

@@ -12,7 +12,7 @@ namespace {
 
 using GuestList = List<Module, &Module::in_process>;
 
-constinit AddressMap<Module> addresses;
+constinit AddressMap<Handle> addresses;
 constinit GuestList guests;
 // Unwinders cache what they learn until these change.
 constinit std::atomic<uint64_t> adds{0};
@@ -64,10 +64,23 @@ int relay_host_object(dl_phdr_info* object, size_t size, void* data) {
 
 }  // namespace
 
-Module* guest_at(uintptr_t address) { return addresses.find(address); }
+Module* guest_at(uintptr_t address) {
+  const Handle* handle = addresses.find(address);
+  return handle != nullptr ? handle->module : nullptr;
+}
 
 void add_addresses(Module& module) {
-  addresses.assign(module.copy->image.start(), module.copy->image.spare_end(), &module);
+  const Image& image = module.copy->image;
+  const elf::Layout& layout = module.object().layout;
+  const Elf64_Phdr* frames = layout.find(PT_GNU_EH_FRAME);
+  const bool has_frames = frames != nullptr && layout.segment_at(elf::Vaddr{frames->p_vaddr},
+                                                                 frames->p_memsz, PF_R) != nullptr;
+  Handle& handle = *module.handle;
+  handle.start = image.start();
+  handle.end = image.end();
+  handle.trampolines_end = image.spare_end();
+  handle.eh_frame = has_frames ? to_pointer(image.address(elf::Vaddr{frames->p_vaddr})) : nullptr;
+  addresses.assign(handle.start, handle.trampolines_end, &handle);
 }
 
 void remove_addresses(Module& module) {
@@ -83,17 +96,12 @@ void add_to_process(Module& module) {
 void remove_from_process(Module& module) { guests.remove(module); }
 
 int find_object(void* address, host::FoundObject* result) {
-  if (guest_at(address_of(address)) == nullptr) return host::find_host_object(address, result);
-  const ReadGuard guard;
-  const Module* module = guest_at(address_of(address));
-  if (module == nullptr) return -1;
-  const Copy& copy = *module->copy;
-  *result = {0, to_pointer(copy.image.start()), to_pointer(copy.image.end()), &module->handle->map,
-             copy.eh_frame};
-  if (address_of(address) >= copy.image.end()) {  // in a trampoline
-    result->map_start = result->eh_frame = to_pointer(copy.image.end());
-    result->map_end = to_pointer(copy.image.spare_end());
-  }
+  Handle* guest = addresses.find(address_of(address));
+  if (guest == nullptr) return host::find_host_object(address, result);
+  void* const end = to_pointer(guest->end);
+  *result = address_of(address) < guest->end
+                ? host::FoundObject{0, to_pointer(guest->start), end, &guest->map, guest->eh_frame}
+                : host::FoundObject{0, end, to_pointer(guest->trampolines_end), &guest->map, end};
   return 0;
 }
 

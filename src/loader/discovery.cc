@@ -280,7 +280,7 @@ Result<Module*> Discovery::add_file(const Found& found, elfspace_sharing sharing
                                     wanted_by != nullptr ? &wanted_by->requester : nullptr);
   if (!is_shared(sharing)) {
     auto image = Image::map(file.object.layout, found.open.descriptor(),
-                            room_for_trampolines(file, space_.options));
+                            room_for_trampolines(file, space_.options), file.relocated_pages);
     if (!image) return about(found.path, image.failure());
     module->copy = std::make_unique<Copy>(*module, image.take());
     module->provider.bias = module->copy->image.bias();

@@ -35,6 +35,11 @@ struct Handle {
   const void* tag = &our_tag;
   Namespace* space = nullptr;  // null once it is stale
   Module* module = nullptr;    // null for a namespace's own handle
+  // What unwinders ask of a private copy. It lies here so that they can read it unguarded.
+  uintptr_t start = 0;
+  uintptr_t end = 0;  // and the start of its trampolines
+  uintptr_t trampolines_end = 0;
+  void* eh_frame = nullptr;
   // The rest is guarded by the state lock.
   size_t opened_outside = 0;
   size_t opened_inside = 0;  // by the namespace's own guests

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "arch/arch.h"
@@ -18,16 +19,38 @@ constexpr int madv_populate_write = 23;
 uint64_t page_down(uint64_t address) { return align_down(address, page_size()); }
 uint64_t page_up(uint64_t address) { return align_up(address, page_size()); }
 
+// The size that one page table maps.
+uint64_t huge_page_size() { return page_size() * (page_size() / sizeof(uint64_t)); }
+
+// The first run of relocated pages that fills huge pages, within one segment's part of the file.
+// One of those is much cheaper to make than its worth of small ones.
+elf::Range choose_huge_pages(const elf::Layout& layout, std::span<const elf::Range> relocated) {
+  for (const elf::Range& run : relocated) {
+    if (run.size <= huge_page_size()) continue;
+    const uint64_t start =
+        align_up(raw(run.start) + 1, std::max<uint64_t>(layout.alignment(), page_size()));
+    const Segment* segment = layout.segment_at(elf::Vaddr{start}, 1, PF_R | PF_W);
+    if (segment == nullptr) continue;
+    const uint64_t end = std::min(
+        {run.end(), segment->usable.end(), raw(segment->memory.start) + segment->contents.size()});
+    if (end >= start + huge_page_size()) {
+      return {elf::Vaddr{start}, align_down(end - start, huge_page_size())};
+    }
+  }
+  return {};
+}
+
 // Then one call can both reserve the whole extent and map the first segment.
-bool is_plain(const elf::Layout& layout, size_t spare) {
+bool is_plain(const elf::Layout& layout, size_t spare, elf::Range huge) {
   const Segment& first = layout.segments().front();
-  return spare == 0 && layout.alignment() <= page_size() && !first.contents.empty() &&
-         (first.flags & PF_W) == 0;
+  return spare == 0 && huge.size == 0 && layout.alignment() <= page_size() &&
+         !first.contents.empty() && (first.flags & PF_W) == 0;
 }
 
 }  // namespace
 
-Result<Image> Image::map(const elf::Layout& layout, int descriptor, size_t spare) {
+Result<Image> Image::map(const elf::Layout& layout, int descriptor, size_t spare,
+                         std::span<const elf::Range> relocated) {
   Image image;
   image.layout_ = &layout;
   if (const Elf64_Phdr* note = layout.find(pt_gnu_property)) {
@@ -35,9 +58,10 @@ Result<Image> Image::map(const elf::Layout& layout, int descriptor, size_t spare
     image.extra_code_protection_ =
         arch::code_protection(bytes.first(std::min<size_t>(bytes.size(), note->p_filesz)));
   }
-  TRY(image.reserve(descriptor, spare));
+  const elf::Range huge = choose_huge_pages(layout, relocated);
+  TRY(image.reserve(descriptor, spare, huge));
 
-  const bool plain = is_plain(layout, spare);
+  const bool plain = is_plain(layout, spare, huge);
   const Segment& first = layout.segments().front();
   uintptr_t mapped_to = image.start();
   for (const Segment& segment : layout.segments()) {
@@ -49,12 +73,14 @@ Result<Image> Image::map(const elf::Layout& layout, int descriptor, size_t spare
     TRY(image.map_segment(segment, descriptor, plain && like_first));
     mapped_to = page_up(image.bias_ + segment.memory.end());
   }
+  if (huge.size != 0) TRY(image.fill_huge_pages(descriptor, huge));
+  for (const elf::Range& run : relocated) image.prefault(run);
   return image;
 }
 
-Status Image::reserve(int descriptor, size_t spare) {
+Status Image::reserve(int descriptor, size_t spare, elf::Range huge) {
   const elf::Range extent = layout_->extent();
-  if (is_plain(*layout_, spare)) {
+  if (is_plain(*layout_, spare, huge)) {
     const Segment& first = layout_->segments().front();
     mapping_ = TRY(Mapping::create(extent.size, protection_of(first), descriptor,
                                    page_down(raw(first.offset))));
@@ -62,9 +88,12 @@ Status Image::reserve(int descriptor, size_t spare) {
     return {};
   }
   const size_t size = extent.size + page_up(spare);
-  const uint64_t alignment = std::max<uint64_t>(layout_->alignment(), page_size());
+  const uint64_t alignment =
+      std::max(layout_->alignment(), huge.size != 0 ? huge_page_size() : page_size());
   mapping_ = TRY(Mapping::create(size + alignment - page_size(), PROT_NONE));
-  bias_ = align_up(mapping_.start() - raw(extent.start), alignment);
+  // `huge.start` has the segments' own alignment, so aligning it keeps theirs.
+  bias_ =
+      align_up(mapping_.start() - raw(extent.start) + raw(huge.start), alignment) - raw(huge.start);
   return mapping_.shrink(address(extent.start), address(extent.start) + size);
 }
 
@@ -107,11 +136,22 @@ int Image::protection_of(const Segment& segment) const {
 
 Status Image::keep_spare(size_t size) { return mapping_.shrink(start(), end() + page_up(size)); }
 
-// A kernel before 5.14 refuses, and the pages then fault in one by one.
-void Image::prefault(std::span<const elf::Range> runs) const {
-  for (const elf::Range& run : runs) {
-    madvise(to_pointer(address(run.start)), run.size, madv_populate_write);
+Status Image::fill_huge_pages(int descriptor, elf::Range huge) const {
+  const Segment& segment = *layout_->segment_at(huge.start, huge.size, PF_W);
+  auto* start = to_pointer<std::byte>(address(huge.start));
+  TRY(map_over(address_of(start), huge.size, PROT_READ | PROT_WRITE));
+  madvise(start, huge.size, MADV_HUGEPAGE);
+  prefault(huge);
+  const uint64_t offset = raw(segment.offset) + raw(huge.start) - raw(segment.memory.start);
+  if (TRY(read_at(descriptor, offset, {start, huge.size})) != huge.size) {
+    return damaged("is truncated: it was cut short while it was being read");
   }
+  return {};
+}
+
+// A kernel before 5.14 refuses, and the pages then fault in one by one.
+void Image::prefault(elf::Range pages) const {
+  madvise(to_pointer(address(pages.start)), pages.size, madv_populate_write);
 }
 
 // In ascending order, so that a page that two segments share ends up as it was mapped.

@@ -12,7 +12,9 @@ namespace elfspace::loader {
 class Image {
  public:
   // `spare` bytes of address space are set aside right after the image, within reach of its code.
-  static Result<Image> map(const elf::Layout& layout, int descriptor, size_t spare);
+  // The pages of `relocated` are made private at once, which beats a fault for each.
+  static Result<Image> map(const elf::Layout& layout, int descriptor, size_t spare,
+                           std::span<const elf::Range> relocated);
 
   [[nodiscard]] uintptr_t bias() const { return bias_; }
   [[nodiscard]] uintptr_t address(elf::Vaddr link_time) const { return bias_ + raw(link_time); }
@@ -24,9 +26,6 @@ class Image {
   // Gives back the spare room beyond `size`.
   Status keep_spare(size_t size);
 
-  // Gets private copies of these pages with a call for each run, in place of a fault for each page.
-  void prefault(std::span<const elf::Range> runs) const;
-
   // Runs `change()`, which returns a Status, with every segment writable and none executable.
   Status while_writable(auto change) const {
     TRY(protect_segments(true));
@@ -37,7 +36,9 @@ class Image {
   Status protect_relro() const;
 
  private:
-  Status reserve(int descriptor, size_t spare);
+  Status reserve(int descriptor, size_t spare, elf::Range huge);
+  Status fill_huge_pages(int descriptor, elf::Range huge) const;
+  void prefault(elf::Range pages) const;
   Status map_segment(const elf::Segment& segment, int descriptor, bool already_mapped) const;
   Status protect_segments(bool writable) const;
   [[nodiscard]] int protection_of(const elf::Segment& segment) const;

@@ -30,11 +30,6 @@ Copy::Copy(Module& module, Image mapped)
     const auto* start = to_pointer<const std::byte>(image.address(elf::Vaddr{header->p_vaddr}));
     tls.emplace(module, Bytes{start, header->p_filesz}, header->p_memsz, header->p_align);
   }
-  const Elf64_Phdr* frames = layout.find(PT_GNU_EH_FRAME);
-  if (frames != nullptr &&
-      layout.segment_at(elf::Vaddr{frames->p_vaddr}, frames->p_memsz, PF_R) != nullptr) {
-    eh_frame = to_pointer(image.address(elf::Vaddr{frames->p_vaddr}));
-  }
   add_leak_root(image.address(data.start), data.size);
 }
 

@@ -64,7 +64,6 @@ struct Copy : Pinned {
   std::optional<tls::Template> tls;
   tls::KeySet keys;
   Thunks thunks;
-  void* eh_frame = nullptr;
   std::string debugger_path;
   host::DebuggerEntry debugger_entry;
   // Callbacks of dl_iterate_phdr() that are looking at it.

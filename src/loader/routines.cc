@@ -24,6 +24,19 @@ struct Waiter {
 constinit Immortal<List<Waiter, &Waiter::link>> waiters;
 constinit unsigned waiters_fork_count = 0;
 
+// The libraries that this thread is in the middle of opening, on its stack.
+struct Opening {
+  const Module* root;
+  const Opening* outer;
+};
+__thread const Opening* innermost_opening;
+
+bool is_being_opened(const Module& root) {
+  const Opening* opening = innermost_opening;
+  while (opening != nullptr && opening->root != &root) opening = opening->outer;
+  return opening != nullptr;
+}
+
 const Module* awaited_by(const Owner& thread) {
   for (const Waiter* waiter : *waiters) {
     if (thread.is(waiter->thread)) return waiter->module;
@@ -83,6 +96,12 @@ Failure threw(const Module& module, std::string_view what) {
 }  // namespace
 
 Status run_constructors(Module& root) {
+  // As in glibc, a constructor that reopens it does not bring the later constructors forward.
+  if (is_being_opened(root)) return {};
+  const Opening opening{&root, innermost_opening};
+  innermost_opening = &opening;
+  const AtScopeExit leave{[&] { innermost_opening = opening.outer; }};
+
   // Fixed since the first commit of this root, which came before ours or was ours.
   const std::vector<Module*>& order = root.dependency_order;
   const Tracer tracer{root.space.id};

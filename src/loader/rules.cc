@@ -147,6 +147,15 @@ bool binds_to_itself(const Elf64_Sym& symbol) {
          (visibility != STV_DEFAULT && symbol.st_shndx != SHN_UNDEF);
 }
 
+uintptr_t fixed_host_address(Definition definition) {
+  const host::Symbol found =
+      host::as_host_sees(*definition.provider->host, *definition.symbol, false);
+  if (found.symbol->st_shndx == SHN_UNDEF)
+    return 0;  // a PLT entry, which calls must not go through
+  const Value value = host_value(found);
+  return value.kind == Value::Kind::plain ? value.address : 0;
+}
+
 bool is_unique(Definition definition) {
   return elf::binding_of(*definition.symbol) == STB_GNU_UNIQUE &&
          definition.provider->host == nullptr;

@@ -55,6 +55,16 @@ bool shares_libstdcxx(const Module& module);
 // Whether a reference to this symbol of a library's own table needs no lookup.
 bool binds_to_itself(const Elf64_Sym& symbol);
 
+// Whether a guest's definition stands for no more than its library's bias plus its value.
+inline bool is_plain(const Elf64_Sym& symbol) {
+  return elf::type_of(symbol) != STT_TLS && elf::type_of(symbol) != STT_GNU_IFUNC &&
+         elf::binding_of(symbol) != STB_GNU_UNIQUE && symbol.st_shndx != SHN_ABS;
+}
+
+// What a shared library's definition means to the host, if that is one address for every use and
+// every thread. Otherwise 0.
+uintptr_t fixed_host_address(Definition definition);
+
 // Whether the namespace must agree on one definition of it.
 bool is_unique(Definition definition);
 std::string_view name_of(Definition definition);

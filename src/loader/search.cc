@@ -17,9 +17,9 @@ namespace {
 std::string absolute_folder(std::string_view path) {
   const std::string_view folder = folder_name(path);
   if (path.empty() || folder.starts_with('/')) return path.empty() ? "" : std::string{folder};
-  std::string working(PATH_MAX, '\0');
+  std::array<char, PATH_MAX> working{};
   if (getcwd(working.data(), working.size()) == nullptr) return "";
-  return concat(working.c_str(), "/", folder);  // NOLINT(readability-redundant-string-cstr)
+  return concat(working.data(), "/", folder);
 }
 
 // Calls `use` with the values of the tokens in `text`. Some are costly, and seldom wanted.
@@ -46,10 +46,27 @@ std::vector<std::string> expand_folders(const Requester& requester, std::string_
   });
 }
 
+struct ProcessFolders {
+  Requester program;
+  std::vector<std::string> library_path;
+  std::vector<std::string> defaults;
+};
+
+const ProcessFolders& process_folders() {
+  static constinit Once<ProcessFolders> folders;
+  return folders.get([] {
+    const char* library_path = host::startup().library_path;
+    Requester program =
+        Requester::of(host::RunPaths::of(host::process().initial.front()->object, ""), nullptr);
+    auto listed = expand_folders(program, library_path != nullptr ? library_path : "", ":;");
+    return ProcessFolders{std::move(program), std::move(listed), host::default_folders()};
+  });
+}
+
 // errno alone would call a dangling link missing, and a socket "no such device".
-Failure open_failure(const std::string& path, int error, bool look_closer) {
+Failure open_failure(const std::string& path, int error) {
   struct stat status{};
-  if (error == ENOENT && look_closer && lstat(path.c_str(), &status) == 0) {
+  if (error == ENOENT && lstat(path.c_str(), &status) == 0) {
     return fail(ELFSPACE_ERROR_NOT_FOUND, "is a dangling symbolic link: its target ",
                 read_link(path.c_str()), " does not exist");
   }
@@ -83,6 +100,8 @@ Requester Requester::of(const host::RunPaths& paths, const Requester* loader) {
   return requester;
 }
 
+const Requester& Requester::program() { return process_folders().program; }
+
 Result<std::string> Requester::expand_name(std::string_view name) const {
   auto expanded = with_substitutions(
       *this, name, [&](const Substitutions& values) { return expand(name, values); });
@@ -97,21 +116,17 @@ std::vector<Folder> search_folders(const Options& options, const Requester& requ
   const auto add = [&](const std::vector<std::string>& paths, elfspace_found_by kind) {
     for (const std::string& path : paths) folders.push_back({path, kind});
   };
-  const Requester program =
-      Requester::of(host::RunPaths::of(host::process().initial.front()->object, ""), nullptr);
-
+  const ProcessFolders& process = process_folders();
   add(options.search_paths, ELFSPACE_FOUND_BY_SEARCH_PATHS);
   if (!requester.runpath) {
     if (!requester.is_program) add(requester.rpath, ELFSPACE_FOUND_BY_RPATH);
     add(options.rpath, ELFSPACE_FOUND_BY_RPATH);
-    add(program.rpath, ELFSPACE_FOUND_BY_RPATH);
+    add(process.program.rpath, ELFSPACE_FOUND_BY_RPATH);
   }
-  if (const char* list = host::startup().library_path) {
-    add(expand_folders(program, list, ":;"), ELFSPACE_FOUND_BY_LD_LIBRARY_PATH);
-  }
+  add(process.library_path, ELFSPACE_FOUND_BY_LD_LIBRARY_PATH);
   if (requester.runpath) add(*requester.runpath, ELFSPACE_FOUND_BY_RUNPATH);
   folders.push_back({"ld.so.cache", ELFSPACE_FOUND_BY_CACHE});
-  if (!requester.no_default_folders) add(host::default_folders(), ELFSPACE_FOUND_BY_DEFAULT_FOLDER);
+  if (!requester.no_default_folders) add(process.defaults, ELFSPACE_FOUND_BY_DEFAULT_FOLDER);
   return folders;
 }
 
@@ -136,7 +151,8 @@ Result<Found> Search::find(const std::string& name, const Requester& requester,
 Result<Found> Search::open(const std::string& path, elfspace_found_by found_by) {
   tracer_.tried(name_, path, found_by);
   Descriptor source = Descriptor::open(path.c_str());
-  if (!source) return open_failure(path, errno, found_by == ELFSPACE_FOUND_BY_PATH);
+  if (!source && errno == ENOENT && found_by != ELFSPACE_FOUND_BY_PATH) return Found{};
+  if (!source) return open_failure(path, errno);
   const struct stat status = TRY(file_status(source.number()));
   if (FileId::of(status) == known_) return Found{path, found_by, {}};
   OpenFile file = TRY(read_file(std::move(source), status, options_.snapshot, path));
@@ -161,8 +177,10 @@ Result<Found> Search::try_file(const std::string& path, elfspace_found_by found_
 
 Result<Found> Search::try_folder(const Folder& folder) {
   const std::string hwcaps = join(folder.path, "glibc-hwcaps");
-  const auto [known, is_new] = has_hwcaps_.try_emplace(folder.path, false);
-  if (is_new) known->second = access(hwcaps.c_str(), F_OK) == 0;
+  auto known = has_hwcaps_.find(folder.path);
+  if (known == has_hwcaps_.end()) {
+    known = has_hwcaps_.emplace(folder.path, access(hwcaps.c_str(), F_OK) == 0).first;
+  }
   if (known->second) {
     for (const std::string_view level : arch::hwcaps_folders()) {
       Found found = TRY(try_file(concat(hwcaps, "/", level, "/", name_), folder.kind));
@@ -191,8 +209,8 @@ Result<Found> Search::try_cache(const Requester& requester) {
   }
   const std::string path{cache_->find(name_, arch::hwcaps_folders())};
   const auto holds_path = [&](const std::string& folder) { return path.starts_with(folder + "/"); };
-  if (path.empty() ||
-      (requester.no_default_folders && std::ranges::any_of(host::default_folders(), holds_path))) {
+  if (path.empty() || (requester.no_default_folders &&
+                       std::ranges::any_of(process_folders().defaults, holds_path))) {
     return Found{};
   }
   return try_file(path, ELFSPACE_FOUND_BY_CACHE);
@@ -210,7 +228,7 @@ std::string Search::account(const Requester& requester) const {
     const std::string path = join(folder.path, name_);
     if (const std::string target = read_link(path.c_str());
         !target.empty() && access(path.c_str(), F_OK) != 0) {
-      notes += concat("\n  ", path, " ", open_failure(path, ENOENT, true).message);
+      notes += concat("\n  ", path, " ", open_failure(path, ENOENT).message);
     }
   }
   return concat(notes, notes.empty() ? "\n  searched: " : "\n  also searched: ", places);

@@ -22,6 +22,9 @@ struct Requester {
   // `loader` is the library whose DT_NEEDED brought the object in, if any.
   static Requester of(const host::RunPaths& paths, const Requester* loader);
 
+  // The program's own, which is worked out once.
+  static const Requester& program();
+
   // Replaces $ORIGIN and its like in a library's name.
   Result<std::string> expand_name(std::string_view name) const;
 
@@ -33,7 +36,7 @@ struct Requester {
 };
 
 struct Folder {
-  std::string path;
+  std::string_view path;  // into the options, the requester, or what lasts for ever
   elfspace_found_by kind;
 };
 
@@ -68,7 +71,7 @@ class Search {
   const Tracer& tracer_;
   std::optional<LibraryCache> cache_;
   Mapping cache_view_;
-  std::map<std::string, bool> has_hwcaps_;
+  std::map<std::string, bool, std::less<>> has_hwcaps_;
   // Of the search under way.
   std::string name_;
   std::optional<FileId> known_;

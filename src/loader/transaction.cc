@@ -151,7 +151,6 @@ Status Transaction::relocate() {
   TRY(for_each_copy([&](Module& module, size_t number) -> Status {
     const Image& image = module.copy->image;
     const auto apply = [&]() -> Status {
-      image.prefault(module.file->relocated_pages);
       reloc::Target target{module.object(), image.bias()};
       bias_dynamic_table(target);
       TRY(reloc::apply_relative(target));

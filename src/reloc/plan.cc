@@ -34,7 +34,10 @@ uint64_t hash_of(const std::vector<uint64_t>& key) {
 
 size_t size_of(const Plan& plan) {
   size_t bytes = plan.key.capacity() * sizeof(uint64_t);
-  for (const auto& choices : plan.choices) bytes += sizeof choices + choices.capacity() * 8;
+  for (const Plan::Library& library : plan.libraries) {
+    bytes += sizeof library + (library.choices.capacity() * sizeof(Choice)) +
+             (library.providers.capacity() * sizeof(uint16_t));
+  }
   return bytes;
 }
 

@@ -8,16 +8,29 @@ using elf::Vaddr;
 
 bool concerns_tls(Relocation kind) { return kind >= Relocation::tls_module; }
 
+bool wants_size(Relocation kind) {
+  return kind == Relocation::size_32 || kind == Relocation::size_64;
+}
+
+Use use_of(Relocation kind) { return kind == Relocation::call ? Use::call : Use::address; }
+
+uint64_t with_addend(Relocation kind, uintptr_t address, uint64_t addend) {
+  const bool is_got_entry = kind == Relocation::got_entry || kind == Relocation::call;
+  return is_got_entry && !arch::got_entries_take_addend ? address : address + addend;
+}
+
 class Relocator {
  public:
   Relocator(Target& target, Binder& binder) : target_{target}, binder_{binder} {}
 
-  Status apply(const Elf64_Rela& entry);
+  Status apply_all(std::span<const Elf64_Rela> table, bool lazy);
   bool enable_lazy_binding(void* context);
-  bool leave_unbound(const Elf64_Rela& entry);
   Remainder take_remainder() { return std::move(remainder_); }
 
  private:
+  bool apply_quickly(const Elf64_Rela& entry);
+  [[gnu::noinline]] Status apply(const Elf64_Rela& entry);
+  bool leave_unbound(const Elf64_Rela& entry);
   Status fetch(uint32_t symbol, Relocation kind);
   void apply_tls(const Postponed& relocation, void* slot);
 
@@ -30,14 +43,44 @@ class Relocator {
   Value value_;
 };
 
+Status Relocator::apply_all(std::span<const Elf64_Rela> table, bool lazy) {
+  for (const Elf64_Rela& entry : table) {
+    if (!(lazy && leave_unbound(entry)) && !apply_quickly(entry)) TRY(apply(entry));
+  }
+  return {};
+}
+
+// Nearly all relocations store a plain address in the segment of the one before.
+bool Relocator::apply_quickly(const Elf64_Rela& entry) {
+  const Relocation kind = arch::classify(ELF64_R_TYPE(entry.r_info));
+  const uint32_t symbol = ELF64_R_SYM(entry.r_info);
+  if ((kind != Relocation::absolute && kind != Relocation::got_entry && kind != Relocation::call) ||
+      symbol == 0 || !target_.recent().holds(Vaddr{entry.r_offset}, word)) {
+    return false;
+  }
+  const Use use = use_of(kind);
+  if (symbol != symbol_ || use != use_) {
+    const uintptr_t address = binder_.bind_quickly(symbol);
+    if (address == 0) return false;
+    symbol_ = symbol;
+    use_ = use;
+    value_ = {.kind = Value::Kind::plain, .address = address};
+  } else if (value_.kind != Value::Kind::plain) {
+    return false;
+  }
+  store_unaligned(to_pointer(target_.bias() + entry.r_offset),
+                  with_addend(kind, value_.address, static_cast<uint64_t>(entry.r_addend)));
+  return true;
+}
+
 Status Relocator::fetch(uint32_t symbol, Relocation kind) {
-  const Use use = kind == Relocation::call ? Use::call : Use::address;
+  const Use use = use_of(kind);
   if (symbol == 0 && concerns_tls(kind)) {
     value_ = {.kind = Value::Kind::tls, .tls_module = binder_.own_tls_module()};
     if (value_.tls_module == 0) return damaged("has a TLS relocation but no TLS segment");
   } else if (symbol == 0) {
     value_ = {.kind = Value::Kind::plain, .address = target_.bias()};
-  } else if (symbol != symbol_ || use != use_) {
+  } else if (symbol != symbol_ || use != use_ || wants_size(kind)) {
     value_ = TRY(binder_.bind(symbol, use));
   }
   symbol_ = symbol;
@@ -68,7 +111,7 @@ Status Relocator::apply(const Elf64_Rela& entry) {
   }
 
   TRY(fetch(ELF64_R_SYM(entry.r_info), kind));
-  if (kind == Relocation::size_32 || kind == Relocation::size_64) {
+  if (wants_size(kind)) {
     return write_value(kind, slot, value_.size, addend);
   }
   if (value_.kind != Value::Kind::absent &&
@@ -128,11 +171,8 @@ bool Relocator::leave_unbound(const Elf64_Rela& entry) {
 Result<Remainder> apply_symbolic(Target& target, Binder& binder, void* lazy_context) {
   Relocator relocator{target, binder};
   const elf::Relocations& tables = target.object().relocations;
-  for (const Elf64_Rela& entry : tables.general) TRY(relocator.apply(entry));
-  const bool lazy = relocator.enable_lazy_binding(lazy_context);
-  for (const Elf64_Rela& entry : tables.plt) {
-    if (!lazy || !relocator.leave_unbound(entry)) TRY(relocator.apply(entry));
-  }
+  TRY(relocator.apply_all(tables.general, false));
+  TRY(relocator.apply_all(tables.plt, relocator.enable_lazy_binding(lazy_context)));
   return relocator.take_remainder();
 }
 
@@ -163,8 +203,7 @@ size_t width_of(Relocation kind) {
 }
 
 Status write_value(Relocation kind, void* slot, uintptr_t address, uint64_t addend) {
-  const bool is_got_entry = kind == Relocation::got_entry || kind == Relocation::call;
-  uint64_t value = is_got_entry && !arch::got_entries_take_addend ? address : address + addend;
+  uint64_t value = with_addend(kind, address, addend);
   if (kind == Relocation::pc_relative_32 || kind == Relocation::pc_relative_64) {
     value -= address_of(slot);
   }

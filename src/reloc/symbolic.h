@@ -30,6 +30,8 @@ class Binder {
  public:
   // `symbol` is an index into the library's symbol table, not yet checked; never 0.
   virtual Result<Value> bind(uint32_t symbol, Use use) = 0;
+  // Asked first, for a relocation that needs only an address. 0 means "ask bind()".
+  virtual uintptr_t bind_quickly(uint32_t /*symbol*/) { return 0; }
   // The module id of the library's own thread-locals, or 0.
   [[nodiscard]] virtual uint32_t own_tls_module() const = 0;
 
