@@ -57,6 +57,7 @@ words.update(
     headers=headers,
     can_rewrite_tls=["true" if config.machine == "x86_64" else "false"],
     traditional_tls=["-mtls-dialect=trad"] if config.machine == "aarch64" else [],
+    tls_descriptors=["-mtls-dialect=gnu2"] if config.machine == "x86_64" else [],
     # Debian's gcc passes --as-needed, which would drop the dependencies that a test is about.
     shared=["-shared", "-fPIC", "-Wl,--no-as-needed", *everywhere],
     on_glibc=["-pthread", *everywhere],

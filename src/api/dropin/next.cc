@@ -1,5 +1,5 @@
 // The usual way to a hidden definition is dlsym(RTLD_NEXT), but the drop-in hides dlsym() too. So
-// that one function is read from libc's own symbol table, and is then asked for the rest.
+// that one function is read from glibc's own symbol table, and is then asked for the rest.
 //
 // Nothing here calls libc by name: a sanitizer that is still starting may have intercepted even
 // strcmp().
@@ -32,16 +32,12 @@ const Entry* table(const link_map& object, Elf64_Sxword tag) {
                                                                 : address);
 }
 
-bool is_libc(const link_map& object) {
+// libdl had most of the functions until glibc 2.34.
+bool is_glibcs(const link_map& object) {
   const Elf64_Dyn* soname = find_tag(object, DT_SONAME);
-  return soname != nullptr &&
-         same_text(table<char>(object, DT_STRTAB) + soname->d_un.d_val, LIBC_SO);
-}
-
-const link_map& find_libc() {
-  const link_map* object = _r_debug.r_map;
-  while (!is_libc(*object)) object = object->l_next;
-  return *object;
+  if (soname == nullptr) return false;
+  const char* name = table<char>(object, DT_STRTAB) + soname->d_un.d_val;
+  return same_text(name, LIBC_SO) || same_text(name, LIBDL_SO);
 }
 
 uint32_t gnu_hash(const char* name) {
@@ -50,32 +46,44 @@ uint32_t gnu_hash(const char* name) {
   return hash;
 }
 
-// libc defines every name that the drop-in hides, and all versions of one are the same function.
-void* find_in_libc(const char* name) {
+// All versions of a name that the drop-in hides are the same function.
+void* find_in(const link_map& object, const char* name) {
   struct HashHeader {
     uint32_t buckets, first_symbol, bloom_words, bloom_shift;
   };
-  const link_map& libc = find_libc();
-  const auto* header = table<HashHeader>(libc, DT_GNU_HASH);
+  const auto* header = table<HashHeader>(object, DT_GNU_HASH);
   const auto* bloom = reinterpret_cast<const uint64_t*>(header + 1);
   const auto* buckets = reinterpret_cast<const uint32_t*>(bloom + header->bloom_words);
-  const auto* strings = table<char>(libc, DT_STRTAB);
+  const uint32_t* chains = buckets + header->buckets;
+  const auto* symbols = table<Elf64_Sym>(object, DT_SYMTAB);
+  const auto* strings = table<char>(object, DT_STRTAB);
 
-  const auto* symbol =
-      table<Elf64_Sym>(libc, DT_SYMTAB) + buckets[gnu_hash(name) % header->buckets];
-  while (!same_text(strings + symbol->st_name, name)) ++symbol;
-  return reinterpret_cast<void*>(libc.l_addr + symbol->st_value);
+  for (uint32_t index = buckets[gnu_hash(name) % header->buckets]; index != 0; ++index) {
+    if (same_text(strings + symbols[index].st_name, name)) {
+      return reinterpret_cast<void*>(object.l_addr + symbols[index].st_value);
+    }
+    if ((chains[index - header->first_symbol] & 1) != 0) break;
+  }
+  return nullptr;
+}
+
+void* find_in_glibc(const char* name) {
+  void* found = nullptr;
+  for (const link_map* object = _r_debug.r_map; found == nullptr; object = object->l_next) {
+    if (is_glibcs(*object)) found = find_in(*object, name);
+  }
+  return found;
 }
 
 }  // namespace
 
 void* find_next(const char* name) {
-  const auto glibc_dlsym = reinterpret_cast<void* (*)(void*, const char*)>(find_in_libc("dlsym"));
+  const auto glibc_dlsym = reinterpret_cast<void* (*)(void*, const char*)>(find_in_glibc("dlsym"));
   if (void* next = glibc_dlsym(RTLD_NEXT, name)) return next;
 
   // The drop-in was loaded after libc. The failed lookup's message is not the program's to see.
-  reinterpret_cast<char* (*)()>(find_in_libc("dlerror"))();
-  return find_in_libc(name);
+  reinterpret_cast<char* (*)()>(find_in_glibc("dlerror"))();
+  return find_in_glibc(name);
 }
 
 }  // namespace elfspace::dropin
