@@ -3,6 +3,7 @@ project('elfspace', 'c', 'cpp',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: [
+    'b_ndebug=true',
     'buildtype=debugoptimized',
     'c_std=gnu11',
     'cpp_std=c++20',

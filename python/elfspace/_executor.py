@@ -8,13 +8,17 @@ import queue
 import sys
 import threading
 import weakref
-from concurrent.futures import BrokenExecutor, Executor, Future, wait as wait_for
+from concurrent.futures import BrokenExecutor, Executor, Future, TimeoutError as FutureTimeout
 from itertools import chain, islice, repeat
 from typing import Any, Callable, Iterable, Iterator, TypeVar
 
 from ._interpreter import Interpreter
 
 T = TypeVar("T")
+
+# The kernel may run a signal's handler on any thread, which does not wake the main one. So a wait
+# that Ctrl-C must end looks up this often, in seconds.
+LOOK_UP = 0.1
 
 
 class Task(Future):  # type: ignore[type-arg]
@@ -41,8 +45,18 @@ class Task(Future):  # type: ignore[type-arg]
         else:
             self.set_result(result)
 
+    def wait(self) -> None:
+        while True:
+            try:
+                self.exception(LOOK_UP)
+                return
+            except FutureTimeout:
+                continue
+
     def result(self, timeout: float | None = None) -> Any:
         try:
+            if timeout is None:
+                self.wait()
             return super().result(timeout)
         except KeyboardInterrupt:
             self.interrupt()
@@ -142,8 +156,8 @@ class Workers:
     def join(self) -> None:
         try:
             for thread in self.threads:
-                if thread is not threading.current_thread():
-                    thread.join()
+                while thread.is_alive() and thread is not threading.current_thread():
+                    thread.join(LOOK_UP)
         except KeyboardInterrupt:
             self.abort()
             raise
@@ -233,9 +247,10 @@ class InterpreterPoolExecutor(Executor):
         """Calls `fn` once on every worker, after the tasks submitted before, and waits for all."""
         meeting = threading.Barrier(self._max_workers)
         tasks = [Task((fn, args, kwargs), meeting) for _ in range(self._max_workers)]
-        self._workers.put(*tasks)
         try:
-            wait_for(tasks)
+            self._workers.put(*tasks)
+            for task in tasks:
+                task.wait()
         except KeyboardInterrupt:
             for task in tasks:
                 task.interrupt()

@@ -8,6 +8,7 @@ import functools
 import marshal
 import os
 import sys
+import threading
 import time
 import types
 from typing import Any, Callable, Iterable, NamedTuple, TypeVar, Union, overload
@@ -271,10 +272,15 @@ def native_bundle(
     return os.fsencode(os.path.abspath(bundle.library)), None, bundle.groups
 
 
+# Before Python 3.12, a thread can see sysconfig's variables while another is still filling them in.
+reading_sysconfig = threading.Lock()
+
+
 @functools.lru_cache(maxsize=None)
 def running_python() -> tuple[bytes, bytes, list[bytes]]:
     try:
-        libpython = _installation.find_libpython()
+        with reading_sysconfig:
+            libpython = _installation.find_libpython()
     except FileNotFoundError as error:
         raise InterpreterError(f"{sys.executable}: {error}") from None
     return os.fsencode(sys.executable), os.fsencode(libpython), encode(_installation.find_rpath())

@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <memory>
 #include <new>
-#include <thread>
 
 #include "api/stand_ins.h"
 #include "loader/namespace.h"
@@ -69,31 +68,37 @@ int guest_thrd_create(const Caller& caller, thrd_t* thread, thrd_start_t routine
   });
 }
 
+// libstdc++'s ABI for what a std::thread runs, which its headers keep private.
+struct ThreadState {
+  virtual ~ThreadState() = default;
+  virtual void run() = 0;
+};
+
 // std::thread starts its threads inside the shared libstdc++, which calls the host's
 // pthread_create(), so the object that it is given to run is wrapped instead.
-class HeldState final : public std::thread::_State {
+class HeldState final : public ThreadState {
  public:
-  HeldState(const Caller& caller, std::thread::_State_ptr& state)
-      : record_{prepare(caller,
-                        load_unaligned<const void*>(static_cast<const void*>(state.get())))},
-        state_{std::move(state)} {}
+  HeldState(const Caller& caller, ThreadState*& state)
+      : record_{prepare(caller, load_unaligned<const void*>(static_cast<const void*>(state)))},
+        state_{std::exchange(state, nullptr)} {}
 
-  void _M_run() override {
+  // The guest's object is a ThreadState in all but name.
+  [[gnu::no_sanitize("vptr")]] ~HeldState() override { delete state_; }
+  [[gnu::no_sanitize("vptr")]] void run() override {
     tls::adopt(std::move(record_));
-    state_->_M_run();
+    state_->run();
   }
 
  private:
   tls::PreparedThread record_;  // holds the library with the object's virtual table
-  std::thread::_State_ptr state_;
+  ThreadState* state_;
 };
 
-// A unique_ptr parameter is passed by its address.
-void guest_start_std_thread(const Caller& caller, std::thread* thread,
-                            std::thread::_State_ptr& state, void (*depend)()) {
-  std::thread::_State_ptr held = std::make_unique<HeldState>(caller, state);
-  using Original = void(std::thread*, std::thread::_State_ptr&, void (*)());
-  to_pointer<Original>(caller.original)(thread, held, depend);
+// The state is a unique_ptr, and such a parameter is passed by its address.
+void guest_start_std_thread(const Caller& caller, void* thread, ThreadState*& state,
+                            void (*depend)()) {
+  std::unique_ptr<ThreadState> held = std::make_unique<HeldState>(caller, state);
+  to_pointer<void(void*, void*, void (*)())>(caller.original)(thread, &held, depend);
 }
 
 // A key belongs with its destructor, which must not be called once that is unmapped.

@@ -19,18 +19,9 @@ unsigned fork_delays = 0;
 pthread_t survivor{};
 unsigned survivor_since = 0;
 
-void wait_for_fork_delays() {
-  const NoCancellation no_cancellation;
-  timespec deadline{};
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  deadline.tv_sec += 2;
-  while (fork_delays != 0 && pthread_cond_timedwait(&changed, &mutex, &deadline) == 0) {
-  }
-}
-
 void before_fork() {
   pthread_mutex_lock(&mutex);
-  if (fork_delays != 0) wait_for_fork_delays();
+  StateLock::wait_briefly_until([] { return fork_delays == 0; });
   tls_lock_for_fork->emplace();
 }
 
@@ -60,6 +51,16 @@ StateLock::~StateLock() { pthread_mutex_unlock(&mutex); }
 void StateLock::wait() {
   const NoCancellation no_cancellation;
   pthread_cond_wait(&changed, &mutex);
+}
+
+void StateLock::wait_briefly_until(bool (*ready)()) {
+  if (ready()) return;
+  const NoCancellation no_cancellation;
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += 2;
+  while (!ready() && pthread_cond_timedwait(&changed, &mutex, &deadline) == 0) {
+  }
 }
 
 void StateLock::wake_waiters() { pthread_cond_broadcast(&changed); }

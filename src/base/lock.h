@@ -25,6 +25,9 @@ class StateLock : Pinned {
   void wait_until(auto ready) {
     while (!ready()) wait();
   }
+  // The same, but gives up after two seconds: for waiting on a thread that is inside glibc's
+  // loader, whose lock this thread may be holding.
+  static void wait_briefly_until(bool (*ready)());
   static void wake_waiters();
 
  private:
@@ -62,7 +65,7 @@ class Owner {
 };
 
 // Makes fork() wait while this thread is inside glibc's loader, whose state a child would find half
-// changed. The wait is bounded, as the forking thread may hold the very lock that glibc wants.
+// changed.
 class ForkDelay : Pinned {
  public:
   ForkDelay();

@@ -26,6 +26,10 @@ namespace {
 constinit List<Carrier, &Carrier::link> carriers;
 constinit size_t spent = 0;
 constinit std::atomic<unsigned> carriers_named{0};
+// Closing a carrier that a new one has just been put on top of would lose its room for good. So
+// none is closed during a load, and a load waits for the closer.
+constinit size_t being_loaded = 0;
+constinit Owner closer;
 
 // The whole file, but for the TLS image that follows it.
 struct CarrierFile {
@@ -113,6 +117,7 @@ Status load(Carrier& carrier, const StaticTls::Contents& contents) {
 
 std::unique_ptr<Carrier> take_top_if_unused() {
   const StateLock lock;
+  if (being_loaded != 0 || closer.alive()) return nullptr;
   Carrier* top = nullptr;
   for (Carrier* carrier : carriers) {
     if (top == nullptr || std::abs(carrier->offset) > std::abs(top->offset)) top = carrier;
@@ -120,6 +125,7 @@ std::unique_ptr<Carrier> take_top_if_unused() {
   if (top == nullptr || !top->unused) return nullptr;
   carriers.remove(*top);
   spent -= top->cost;
+  closer = Owner::this_thread();
   return std::unique_ptr<Carrier>{top};
 }
 
@@ -134,15 +140,18 @@ Result<StaticTls> StaticTls::allocate(const Contents& contents, Budget budget) {
   auto carrier = std::make_unique<Carrier>();
   {
     const StateLock lock;
+    StateLock::wait_briefly_until([] { return !closer.alive(); });
     if (!has_room(contents.size, contents.alignment, budget)) {
       return fail(ELFSPACE_ERROR_RESOURCE, "it needs ", contents.size,
                   " bytes of static TLS, and guests have used ", spent, " of their ",
                   static_cast<size_t>(budget));
     }
     spent += carrier->cost = cost_of(contents.size, contents.alignment);
+    ++being_loaded;
   }
-  const AtScopeExit refund{[&] {
+  const AtScopeExit finish{[&] {
     const StateLock lock;
+    --being_loaded;
     if (carrier != nullptr) spent -= carrier->cost;
   }};
   TRY(load(*carrier, contents));
@@ -159,6 +168,9 @@ void StaticTls::return_unused() {
   while (const auto carrier = take_top_if_unused()) {
     const ForkDelay delay;
     glibc().close(carrier->handle);
+    const StateLock lock;
+    closer = {};
+    StateLock::wake_waiters();
   }
 }
 

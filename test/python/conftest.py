@@ -11,6 +11,9 @@ import elfspace
 
 ROOT = Path(__file__).parents[2]
 
+# Meson points it at the build folder, which would hide a missing run path.
+os.environ.pop("LD_LIBRARY_PATH", None)
+
 
 @pytest.fixture(scope="session")
 def guest():

@@ -8,7 +8,12 @@
 namespace {
 
 thread_local std::string text(100, 'x');
-[[gnu::tls_model("initial-exec")]] thread_local int calls = 1;
+// glibc takes static TLS back only from the top, so overlapping loads use it up unless the accesses
+// can be rewritten.
+#ifdef __x86_64__
+[[gnu::tls_model("initial-exec")]]
+#endif
+thread_local int calls = 1;
 
 }  // namespace
 
