@@ -10,6 +10,7 @@ elfspace_sources = files(
   'api/guest_backtrace.cc',
   'api/guest_dl.cc',
   'api/guest_exceptions.cc',
+  'api/guest_exit.cc',
   'api/guest_threads.cc',
   'api/open.cc',
   'api/query.cc',

@@ -68,37 +68,47 @@ int guest_thrd_create(const Caller& caller, thrd_t* thread, thrd_start_t routine
   });
 }
 
-// libstdc++'s ABI for what a std::thread runs, which its headers keep private.
+// What a std::thread runs, as libstdc++'s ABI has it. Its headers keep the class private.
 struct ThreadState {
-  virtual ~ThreadState() = default;
-  virtual void run() = 0;
+  struct VirtualTable {
+    void (*destroy)(ThreadState*);
+    void (*destroy_and_free)(ThreadState*);
+    void (*run)(ThreadState*);
+  };
+  const VirtualTable* methods;
 };
+
+struct FreeThreadState {
+  void operator()(ThreadState* state) const { state->methods->destroy_and_free(state); }
+};
+using OwnedThreadState = std::unique_ptr<ThreadState, FreeThreadState>;
 
 // std::thread starts its threads inside the shared libstdc++, which calls the host's
 // pthread_create(), so the object that it is given to run is wrapped instead.
-class HeldState final : public ThreadState {
- public:
-  HeldState(const Caller& caller, ThreadState*& state)
-      : record_{prepare(caller, load_unaligned<const void*>(static_cast<const void*>(state)))},
-        state_{std::exchange(state, nullptr)} {}
+struct HeldState : ThreadState {
+  static HeldState* of(ThreadState* state) { return static_cast<HeldState*>(state); }
 
-  // The guest's object is a ThreadState in all but name.
-  [[gnu::no_sanitize("vptr")]] ~HeldState() override { delete state_; }
-  [[gnu::no_sanitize("vptr")]] void run() override {
-    tls::adopt(std::move(record_));
-    state_->run();
-  }
-
- private:
-  tls::PreparedThread record_;  // holds the library with the object's virtual table
-  ThreadState* state_;
+  tls::PreparedThread record;  // holds the library with the object's virtual table
+  OwnedThreadState inner;
 };
 
-// The state is a unique_ptr, and such a parameter is passed by its address.
-void guest_start_std_thread(const Caller& caller, void* thread, ThreadState*& state,
+constexpr ThreadState::VirtualTable held_state_methods{
+    .destroy = [](ThreadState* self) { std::destroy_at(HeldState::of(self)); },
+    .destroy_and_free = [](ThreadState* self) { delete HeldState::of(self); },
+    .run =
+        [](ThreadState* self) {
+          HeldState& held = *HeldState::of(self);
+          tls::adopt(std::move(held.record));
+          held.inner->methods->run(held.inner.get());
+        },
+};
+
+// A unique_ptr parameter is passed by its address.
+void guest_start_std_thread(const Caller& caller, void* thread, OwnedThreadState& state,
                             void (*depend)()) {
-  std::unique_ptr<ThreadState> held = std::make_unique<HeldState>(caller, state);
-  to_pointer<void(void*, void*, void (*)())>(caller.original)(thread, &held, depend);
+  OwnedThreadState held{
+      new HeldState{{&held_state_methods}, prepare(caller, state->methods), std::move(state)}};
+  to_pointer<void(void*, OwnedThreadState&, void (*)())>(caller.original)(thread, held, depend);
 }
 
 // A key belongs with its destructor, which must not be called once that is unmapped.

@@ -15,13 +15,14 @@ pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 constinit Immortal<std::optional<TlsLock>> tls_lock_for_fork;
 unsigned forks = 0;
 unsigned fork_delays = 0;
+__thread unsigned own_fork_delays;
 // The thread that made the latest fork, and since which fork it has always come along.
 pthread_t survivor{};
 unsigned survivor_since = 0;
 
 void before_fork() {
   pthread_mutex_lock(&mutex);
-  StateLock::wait_briefly_until([] { return fork_delays == 0; });
+  StateLock::wait_briefly_until([] { return fork_delays <= own_fork_delays; });
   tls_lock_for_fork->emplace();
 }
 
@@ -97,11 +98,15 @@ bool Owner::alive() const {
 ForkDelay::ForkDelay() : fork_count_{forks} {
   const StateLock lock;
   ++fork_delays;
+  ++own_fork_delays;
 }
 
 ForkDelay::~ForkDelay() {
   const StateLock lock;
-  if (fork_count_ == forks && --fork_delays == 0) StateLock::wake_waiters();
+  --own_fork_delays;
+  if (fork_count_ != forks) return;
+  --fork_delays;
+  StateLock::wake_waiters();
 }
 
 void prepare_for_fork() { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }

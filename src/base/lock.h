@@ -64,8 +64,8 @@ class Owner {
   unsigned fork_count_ = 0;
 };
 
-// Makes fork() wait while this thread is inside glibc's loader, whose state a child would find half
-// changed.
+// Makes another thread's fork() wait, briefly, while this one is in a part of glibc whose state a
+// child would find half changed.
 class ForkDelay : Pinned {
  public:
   ForkDelay();

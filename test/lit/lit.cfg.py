@@ -33,8 +33,6 @@ if config.cross:
     for linker in ("ld.lld", "ld.mold"):
         (linkers / linker).symlink_to(shutil.which(linker))
     config.environment["COMPILER_PATH"] = str(linkers)
-    # Or GLib's allocator may hang qemu 7 when a program with threads forks.
-    config.environment["G_SLICE"] = "always-malloc"
 
 words = {}
 for line in config.build_substitutions.split("\n"):
