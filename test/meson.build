@@ -20,7 +20,7 @@ dropin_dir = library_dir / 'api' / 'dropin'
 lit_substitutions += {
   'dropin': [dropin_dir / 'libelfspace-dlmopen.so'],
   'on_dropin': ['-pthread', '-D_GNU_SOURCE', '-I' + meson.current_source_dir() / 'fixtures',
-                '-L' + dropin_dir, '-Wl,-rpath,' + dropin_dir, '-lelfspace-dlmopen'],
+                '-L' + dropin_dir, '-Wl,-rpath,' + dropin_dir, '-lelfspace-dlmopen', '-ldl'],
 }
 lit_depends += libelfspace_dlmopen
 if get_option('cli')

@@ -152,9 +152,10 @@ void add_guest_threads(std::vector<StandIn>& all) {
                             stand_in("tss_delete", tls::key_delete),
                             stand_in("tss_get", tls::getspecific),
                             stand_in("tss_set", guest_tss_set),
-                            stand_in("__cxa_thread_atexit", guest_thread_atexit),
                             stand_in("__cxa_thread_atexit_impl", guest_thread_atexit),
                         });
+  // A private C++ runtime that was built for an old glibc keeps a list of its own.
+  all.push_back({"__cxa_thread_atexit", address_of(guest_thread_atexit), StandIn::Kind::wrapper});
 }
 
 }  // namespace elfspace::api

@@ -128,6 +128,8 @@ Status survey_process() {
   found->elfspace = add_self(batch);
   add_dependencies(batch);
   found->libc = find_by_name(batch, "libc.so.6");
+  found->libpthread = find_by_name(batch, "libpthread.so.0");
+  found->libdl = find_by_name(batch, "libdl.so.2");
   found->dynamic_linker = find_by_name(batch, arch::dynamic_linker);
   found->libm = find_by_name(batch, "libm.so.6");
   found->libgcc = find_by_name(batch, "libgcc_s.so.1");

@@ -43,6 +43,8 @@ struct Process {
   std::vector<const Library*> initial;
   // What libelfspace.so itself brings along. Null where it was built without.
   const Library* libc = nullptr;
+  const Library* libpthread = nullptr;  // these two are part of libc since glibc 2.34
+  const Library* libdl = nullptr;
   const Library* dynamic_linker = nullptr;
   const Library* libm = nullptr;
   const Library* libgcc = nullptr;

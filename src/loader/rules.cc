@@ -129,8 +129,8 @@ Definition Lookup::result(bool weak) const {
   if (found_) return found_;
   if (passed_over_) return passed_over_;
   // A weak reference asks whether a library is there, and only libc is certain to be.
-  const auto runtime = SpecialNames::get().runtime();
-  for (const Provider& provider : weak ? runtime.first(1) : runtime) {
+  const SpecialNames& special = SpecialNames::get();
+  for (const Provider& provider : weak ? special.libc() : special.runtime()) {
     if (const Definition found = find_in(provider, query_)) return found;
   }
   return {};

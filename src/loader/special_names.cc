@@ -47,12 +47,17 @@ const SpecialNames& SpecialNames::get() { return *prepared.load(); }
 
 SpecialNames::SpecialNames(std::vector<StandIn> stand_ins) : stand_ins_{std::move(stand_ins)} {
   const host::Process& process = host::process();
-  for (const host::Library* library : {process.libc, process.dynamic_linker, process.libm,
-                                       process.libgcc, process.libstdcxx, process.elfspace}) {
-    // Linked statically, we are part of the program, whose symbols guests do not see.
-    if (library == nullptr || library == process.initial.front()) continue;
-    runtime_.push_back(Provider::of(*library, nullptr));
-  }
+  const auto add_runtime = [&](std::initializer_list<const host::Library*> libraries) {
+    for (const host::Library* library : libraries) {
+      // Linked statically, we are part of the program, whose symbols guests do not see.
+      if (library == nullptr || library == process.initial.front()) continue;
+      runtime_.push_back(Provider::of(*library, nullptr));
+    }
+  };
+  add_runtime({process.libpthread, process.libc, process.libdl});
+  libc_parts_ = runtime_.size();
+  add_runtime(
+      {process.dynamic_linker, process.libm, process.libgcc, process.libstdcxx, process.elfspace});
   names_.reserve(stand_ins_.size() + allocator.size() + unwinder.size() + operators.size());
   for (size_t i = 0; i < stand_ins_.size(); ++i) {
     add({.name = stand_ins_[i].name, .stand_in = static_cast<uint16_t>(i + 1)});

@@ -47,8 +47,10 @@ class SpecialNames : Pinned {
   [[nodiscard]] const StandIn& stand_in(uint16_t number) const { return stand_ins_[number - 1]; }
 
   // What libelfspace.so itself depends on, so that any guest can use it as under dlopen() even if
-  // its DT_NEEDED leaves it out. libc comes first.
+  // its DT_NEEDED leaves it out.
   [[nodiscard]] std::span<const Provider> runtime() const { return runtime_; }
+  // The first of those, which a newer glibc has merged into one.
+  [[nodiscard]] std::span<const Provider> libc() const { return runtime().first(libc_parts_); }
 
  private:
   explicit SpecialNames(std::vector<StandIn> stand_ins);
@@ -57,6 +59,7 @@ class SpecialNames : Pinned {
 
   std::vector<StandIn> stand_ins_;
   std::vector<Provider> runtime_;
+  size_t libc_parts_ = 0;
   std::vector<SpecialName> names_;  // by hash
   std::bitset<8192> filter_;
 };

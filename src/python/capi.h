@@ -176,6 +176,7 @@ constexpr int kSlotDealloc = 52;   // Py_tp_dealloc
   X(Object, _Py_FalseStruct)            \
   X(Object, _Py_NoneStruct)             \
   X(Object, _Py_TrueStruct)             \
+  X(std::uintptr_t, _PyRuntime)         \
   X(Object*, PyExc_ImportError)         \
   X(Object*, PyExc_KeyboardInterrupt)   \
   X(const void*, PyImport_FrozenModules) \

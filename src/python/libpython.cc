@@ -2,6 +2,10 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+#include <array>
+#include <span>
+
 #include "python/overrides.h"
 #include "python/sources.h"
 
@@ -19,6 +23,19 @@ std::string first_soname(Lmid_t lmid) {
       },
       &soname);
   return soname;
+}
+
+// Since 3.13 Py_FinalizeEx() frees every thread state but the main thread's, even the caller's own.
+// No call changes which thread that is, so the pair that records it is looked for by its value.
+void become_main_thread(const CApi& python, pthread_t main_thread, abi::ThreadState* main_state) {
+  constexpr size_t kWordsSearched = 1024;  // a small part of the runtime's state
+  const std::span words{python._PyRuntime, kWordsSearched};
+  const std::array<std::uintptr_t, 2> pair{main_thread,
+                                           reinterpret_cast<std::uintptr_t>(main_state)};
+  const auto found = std::ranges::search(words, pair);
+  if (found.empty()) return;
+  found[0] = pthread_self();
+  found[1] = reinterpret_cast<std::uintptr_t>(python.PyThreadState_GetUnchecked());
 }
 
 }  // namespace
@@ -87,6 +104,8 @@ void Libpython::initialize(const Options& options) {
   if (status.type == abi::Status::kOk) status = python.Py_InitializeFromConfig(&config);
   python.PyConfig_Clear(&config);
   check(status);
+  main_thread_ = pthread_self();
+  main_state_ = python.PyThreadState_GetUnchecked();
   frames_.emplace(python);
 }
 
@@ -111,6 +130,7 @@ Ref Libpython::import_helpers() {
 
 void Libpython::finalize() {
   frames_.reset();
+  if (api().minor_version() >= 13) become_main_thread(api(), main_thread_, main_state_);
   api().Py_FinalizeEx();
 }
 

@@ -23,6 +23,7 @@ class Libpython {
   // Runs _guest.py as the package `_elfspace`, and returns it. Throws Raised.
   Ref import_helpers();
 
+  // On any thread, with the GIL held.
   void finalize();
 
   // It stays valid while any of the interpreter's threads is left, which may be longer than this.
@@ -42,6 +43,8 @@ class Libpython {
   const std::string executable_;
   const std::string library_;
   Residue* residue_ = nullptr;
+  pthread_t main_thread_{};
+  abi::ThreadState* main_state_ = nullptr;
   Space space_;
   Bundles bundles_;
   std::optional<Extensions> extensions_;

@@ -16,6 +16,8 @@ config.suffixes = [".test"]
 config.excludes = ["Inputs"]
 lit_config.maxIndividualTestTime = int(lit_config.params.get("timeout", "300"))
 config.available_features |= {config.machine, "cross" if config.cross else "native"}
+if config.has_find_object:
+    config.available_features.add("glibc-2.35")
 
 # LLVM's folder goes last, so that it supplies FileCheck and its kin but hides no system tool.
 llvm_tools = os.path.dirname(os.path.realpath(config.filecheck))
@@ -60,9 +62,9 @@ words.update(
     tls_descriptors=["-mtls-dialect=gnu2"] if config.machine == "x86_64" else [],
     # Debian's gcc passes --as-needed, which would drop the dependencies that a test is about.
     shared=["-shared", "-fPIC", "-Wl,--no-as-needed", *everywhere],
-    on_glibc=["-pthread", *everywhere],
+    on_glibc=["-pthread", "-ldl", *everywhere],
     on_elfspace=["-pthread", *everywhere, "-DON_ELFSPACE", *headers,
-                 "-L" + libdir, "-Wl,-rpath," + libdir, "-lelfspace"],
+                 "-L" + libdir, "-Wl,-rpath," + libdir, "-lelfspace", "-ldl"],
     **{"ld_" + linker: ["-fuse-ld=" + linker] for linker in ("bfd", "gold", "lld", "mold")},
 )
 

@@ -22,6 +22,7 @@ lit_site = configuration_data({
   'LIT': lit.full_path(),
   'PYTHON': lit_python.full_path(),
   'MACHINE': host_machine.cpu_family(),
+  'HAS_FIND_OBJECT': meson.get_compiler('c').has_function('_dl_find_object').to_string(),
   'CROSS': meson.is_cross_build().to_string(),
   'SUBSTITUTIONS': '\n'.join(substitution_lines),
 })

@@ -98,6 +98,19 @@ def test_closing_is_clean_with_threads_and_loans(python, capfd):
     assert capfd.readouterr() == ("thread\nhandler\n", "")
 
 
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda path: path.name)
+def test_finalizing_may_release_the_gil(python, capfd):
+    guest = elfspace.Interpreter(python)
+    guest.exec(
+        "import os\n"
+        "class Last:\n"
+        "    def __del__(self, write=os.write): write(1, b'last')\n"
+        "last = Last()"
+    )
+    guest.close(60)
+    assert capfd.readouterr() == ("last", "")
+
+
 def test_a_failed_load_shows_the_guests_frames(other):
     with pytest.raises(OSError, match="in load_missing"):
         other.exec("import ctypes\ndef load_missing(): ctypes.CDLL('libnone.so')\nload_missing()")

@@ -7,6 +7,7 @@ foreach name : ['run_guest', 'try_load']
     c_args: ['-DON_ELFSPACE'],
     include_directories: support_include,
     link_with: any_loader,
+    dependencies: elfspace_system_deps,
   )
   lit_substitutions += {name: [program.full_path()]}
   lit_depends += program
@@ -23,7 +24,7 @@ lit_substitutions += {
     '-pthread', '-D_GNU_SOURCE', '-DON_ELFSPACE',
     '-I' + meson.project_source_root() / 'include',
     '-I' + meson.project_source_root() / 'test/fixtures',
-    any_loader.full_path(), '-Wl,--exclude-libs,libany_loader.a',
+    any_loader.full_path(), '-Wl,--exclude-libs,libany_loader.a', '-ldl',
   ],
   'each_way': each_way + ['linked preloaded dlopened'],
   'like_glibc': each_way + ['glibc linked preloaded dlopened'],

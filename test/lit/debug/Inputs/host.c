@@ -13,12 +13,12 @@ static void all_closed(void) {}
 static void wait_for_debugger(void) {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   dprintf(STDOUT_FILENO, "%d\n", getpid());
-  while (getchar() != EOF) continue;
+  for (char byte; read(STDIN_FILENO, &byte, 1) != 0;) continue;
 }
 
 static void scale_in_each_copy(void* first) {
-  void* second = must_open("./libplugin.so");
   SYMBOL(int (*)(int), first, "scale")(1);
+  void* second = must_open("./libplugin.so");
   SYMBOL(int (*)(int), second, "scale")(2);
   void* by_glibc = dlopen("./libhosts.so", RTLD_NOW);
   ((int (*)(int))dlsym(by_glibc, "scale"))(3);

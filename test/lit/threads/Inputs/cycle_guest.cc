@@ -8,8 +8,8 @@
 namespace {
 
 thread_local std::string text(100, 'x');
-// glibc takes static TLS back only from the top, so overlapping loads use it up unless the accesses
-// can be rewritten.
+// glibc takes static TLS back only from the top, so overlapping loads use it up unless the
+// accesses can be rewritten.
 #ifdef __x86_64__
 [[gnu::tls_model("initial-exec")]]
 #endif
