@@ -33,7 +33,6 @@ struct Query {
   explicit Query(std::string_view symbol_name, const Version* wanted = nullptr)
       : name{symbol_name}, hash{gnu_hash(symbol_name)}, version{wanted} {}
 
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
   [[nodiscard]] const char* c_name() const { return name.data(); }
 
   std::string_view name;

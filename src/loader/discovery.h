@@ -56,7 +56,7 @@ class Discovery {
   Result<const host::Library*> ask_host(const std::string& name, bool may_load);
   Module* add_shared(const host::Library& library, elfspace_sharing sharing);
   Result<Module*> add_file(const Found& found, elfspace_sharing sharing, Module* wanted_by);
-  Module& add(std::unique_ptr<Module> module);
+  Module& add(std::unique_ptr<Module> owned);
   void add_alias(Module& module, const std::string& name);
 
   [[nodiscard]] Module* loaded_by_name(std::string_view name) const;

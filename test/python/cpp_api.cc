@@ -11,7 +11,7 @@
 
 namespace {
 
-using namespace elfspace::python;
+using namespace elfspace::python;  // NOLINT(google-build-using-namespace)
 using namespace std::chrono_literals;
 
 const Options kOptions{.python = TEST_PYTHON};

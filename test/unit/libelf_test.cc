@@ -182,7 +182,8 @@ void compare_symbols(const elf::SymbolTable& ours, const LibelfFile& theirs) {
     };
     if (!agrees()) disagreements.emplace_back(name);
   }
-  CHECK(disagreements == std::vector<std::string>{});
+  CAPTURE(disagreements);
+  CHECK(disagreements.empty());
 }
 
 void compare_relocations(const elf::Relocations& ours, const LibelfFile& theirs) {
