@@ -120,10 +120,14 @@ def flush_output() -> None:
 
 
 def prepare_to_finalize() -> None:
-    """Up to 3.12, finalizing would wait for the main thread, which is the host's and lives on."""
+    """Has `threading` take this thread for the main one, which is the host's and lives on."""
     flush_output()
     threading: Any = sys.modules.get("threading")
-    if threading and sys.version_info < (3, 13):
+    if not threading:
+        return
+    if sys.version_info >= (3, 13):
+        threading._active[threading.get_ident()] = threading.main_thread()
+    else:
         running = threading.main_thread()._tstate_lock
         if running and running.locked():
             running.release()

@@ -44,7 +44,6 @@ class AddressMap {
   static constexpr uintptr_t node_tag = 1;
   using Node = std::array<std::atomic<uintptr_t>, node_size>;
 
-  // NOLINTNEXTLINE(misc-no-recursion): four levels at most
   static void assign(Node& node, unsigned shift, uintptr_t start, uintptr_t end, uintptr_t value) {
     const uintptr_t step = uintptr_t{1} << shift;
     for (uintptr_t stop = 0; start < end; start = stop) {

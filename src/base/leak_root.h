@@ -7,10 +7,8 @@
 
 #include "base/utility.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::weak]] void __lsan_register_root_region(const void*, size_t);
 extern "C" [[gnu::weak]] void __lsan_unregister_root_region(const void*, size_t);
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace elfspace::inline base {
 

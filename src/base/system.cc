@@ -138,7 +138,7 @@ Result<size_t> read_at(int descriptor, uint64_t offset, std::span<std::byte> int
 }
 
 std::string read_link(const char* path) {
-  std::array<char, PATH_MAX> target;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<char, PATH_MAX> target;
   const ssize_t length = readlink(path, target.data(), target.size());
   return {target.data(), static_cast<size_t>(std::max<ssize_t>(length, 0))};
 }

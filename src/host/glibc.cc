@@ -1,8 +1,10 @@
 #include "host/glibc.h"
 
+#include <gnu/libc-version.h>
 #include <pthread.h>
 
 #include <atomic>
+#include <cstring>
 
 #include "base/system.h"
 #include "elf/object.h"
@@ -11,8 +13,8 @@ namespace elfspace::host {
 namespace {
 
 // The linker's answers, which stand wherever glibc's tables cannot be read.
-Glibc functions{dlmopen, dlsym,  dlvsym,          dlclose, dlerror,
-                dladdr1, dlinfo, dl_iterate_phdr, nullptr, nullptr};
+Glibc functions{dlmopen, dlsym,           dlvsym,  dlclose, dlerror, dladdr1,
+                dlinfo,  dl_iterate_phdr, nullptr, nullptr, false};
 pthread_once_t once = PTHREAD_ONCE_INIT;
 constinit std::atomic<bool> ready{false};
 
@@ -44,6 +46,7 @@ void read_functions(const link_map& library) {
 // constructor asks for it at the latest.
 void find_functions() {
   functions.program = _r_debug.r_map;
+  functions.finalises_closed_first = strverscmp(gnu_get_libc_version(), "2.39") >= 0;
   for (const link_map* map = functions.program; map != nullptr; map = map->l_next) {
     const std::string_view name = file_name(map->l_name);
     // libdl had most of them until glibc 2.34.

@@ -34,6 +34,8 @@ struct Glibc {
   int (*iterate)(PhdrCallback, void*);
   int (*find_object)(void*, FoundObject*);  // null before glibc 2.35
   link_map* program;                        // the head of glibc's list, and dlopen(NULL)'s handle
+  // Since 2.39 the library given to dlclose() is finalised first, even in a cycle.
+  bool finalises_closed_first;
 };
 
 const Glibc& glibc();

@@ -58,6 +58,11 @@ void reverse_postorder(std::span<Module*> modules, std::span<Module*> sorted, Ed
   }
 }
 
+void move_to_front(std::span<Module*> modules, const Module* module) {
+  const auto place = std::ranges::find(modules, module);
+  if (place != modules.end()) std::rotate(modules.begin(), place, place + 1);
+}
+
 }  // namespace
 
 Scope breadth_first(Module& root) {
@@ -89,23 +94,22 @@ Scope breadth_first(Module& root) {
 // In a cycle, the library that was asked for is still the last to be constructed. If it is new, no
 // path leads through it either.
 void sort_for_opening(Module& root, std::span<Module*> modules, std::span<Module*> scratch) {
-  const auto move_root_to_front = [&] {
-    const auto place = std::ranges::find(modules, &root);
-    std::rotate(modules.begin(), place, place + 1);
-  };
   auto rest = modules;
   if (root.state.load() == Module::State::loading) {
-    move_root_to_front();
+    move_to_front(modules, &root);
     root.walk.visited = true;
     rest = modules.subspan(1);
   }
   reverse_postorder(rest, scratch, Edges::needed);
   std::ranges::copy(scratch.first(rest.size()), rest.begin());
-  move_root_to_front();
+  move_to_front(modules, &root);
 }
 
 // Bindings go first, and DT_NEEDED has the last word where the two make a cycle.
-void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch) {
+void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch, const Module* first) {
+  if (const auto place = std::ranges::find(modules, first); place != modules.end()) {
+    std::iter_swap(modules.begin(), place);
+  }
   const auto sorted = scratch.first(modules.size());
   reverse_postorder(modules, sorted, Edges::ordering);
   if (std::ranges::any_of(modules, has_ordering_binding)) {
@@ -113,6 +117,7 @@ void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch) {
   } else {
     std::ranges::copy(sorted, modules.begin());
   }
+  move_to_front(modules, first);
 }
 
 void mark_reachable(Module& start) {

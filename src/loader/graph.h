@@ -14,7 +14,8 @@ Scope breadth_first(Module& root);
 // of constructors. Cycles and ties come out as in glibc's depth-first sort (2.35 and later).
 // `modules` must hold all that they depend on, and `scratch` be as long. They allocate nothing.
 void sort_for_opening(Module& root, std::span<Module*> modules, std::span<Module*> scratch);
-void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch);
+// `first`, if it is among them, comes first whatever depends on it.
+void sort_for_closing(std::span<Module*> modules, std::span<Module*> scratch, const Module* first);
 
 // Sets `walk.visited` on `start` and all that it depends on. Allocates nothing.
 void mark_reachable(Module& start);

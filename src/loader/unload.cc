@@ -7,6 +7,7 @@
 
 #include "base/grace.h"
 #include "host/environment.h"
+#include "host/glibc.h"
 #include "loader/address_index.h"
 #include "loader/graph.h"
 #include "loader/routines.h"
@@ -22,7 +23,8 @@ using State = Module::State;
 // The namespaces that resume_unloading() looks at.
 constinit List<Namespace, &Namespace::in_polled> polled;
 constinit size_t polled_count = 0;
-constinit bool exiting = false;
+constinit Owner exiter;  // once exit() has begun, no other thread unloads
+constinit bool in_last_finalisers = false;
 
 void poll_later(Namespace& space) {
   if (!space.in_polled.linked) ++polled_count;
@@ -62,7 +64,7 @@ bool stays_alive(const Module& module) {
 }
 
 // Takes the live modules that are not marked, in the order of their finalisers.
-Module* take_unmarked(Namespace& space) {
+Module* take_unmarked(Namespace& space, const Module* closed = nullptr) {
   size_t count = 0;
   bool any = false;
   for (Module* module : space.modules) {
@@ -72,7 +74,8 @@ Module* take_unmarked(Namespace& space) {
   }
   if (!any) return nullptr;
   const auto order = std::span{space.scratch}.first(count);
-  sort_for_closing(order, std::span{space.scratch}.subspan(count));
+  sort_for_closing(order, std::span{space.scratch}.subspan(count),
+                   host::glibc().finalises_closed_first ? closed : nullptr);
   Module* batch = nullptr;
   for (size_t i = count; i-- > 0;) {
     if (!order[i]->is_chosen) continue;
@@ -89,6 +92,19 @@ void finalise(Module* batch) {
   }
   const StateLock lock;
   while (batch != nullptr) pop(batch)->state.store(State::finalised);
+  if (exiter.alive()) StateLock::wake_waiters();
+}
+
+bool is_another_thread_finalising() {
+  for (const auto& [id, space] : all_namespaces()) {
+    for (const Module* module : space->modules) {
+      const Owner& worker = module->worker;
+      if (module->state.load() == State::finalising && worker.alive() && !worker.is_this_thread()) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 // Waits for a load to end. False if this thread is further up in a load, a finaliser or a close of
@@ -102,7 +118,8 @@ bool may_collect(Namespace& space, StateLock& lock) {
   for (const Module* module : space.modules) {
     if (module->state.load() == State::finalising && module->worker.is_this_thread()) return false;
   }
-  return !exiting && !space.closer.alive();
+  return !in_last_finalisers && (!exiter.alive() || exiter.is_this_thread()) &&
+         !space.closer.alive();
 }
 
 // ---- Unmapping ----
@@ -198,7 +215,7 @@ void unmap(Namespace& space, Module* batch) {
 
 // ---- The end of a namespace ----
 
-void retire_if_empty(Namespace& space) {  // NOLINT(misc-no-recursion): by namespaces in namespaces
+void retire_if_empty(Namespace& space) {
   {
     const StateLock lock;
     if (!space.ended || space.module_count != 0 || all_namespaces().erase(space.id) == 0) return;
@@ -235,8 +252,8 @@ void run_own_destructors(Namespace& space) {
 
 enum class Cause : bool { release, end_of_namespace };
 
-// The caller keeps `space` in memory.
-void collect(Namespace& space, Cause cause) {  // NOLINT(misc-no-recursion)
+// The caller keeps `space` in memory. `closed` is only compared, as another thread may free it.
+void collect(Namespace& space, Cause cause, const Module* closed = nullptr) {
   bool any_finalised = false;
   for (;;) {
     // Again after each batch, whose finalisers may have made more.
@@ -247,7 +264,7 @@ void collect(Namespace& space, Cause cause) {  // NOLINT(misc-no-recursion)
       space.awaits_release = true;
       if (!may_collect(space, lock)) return;
       mark_from(space, stays_alive);
-      batch = take_unmarked(space);
+      batch = take_unmarked(space, std::exchange(closed, nullptr));
       for (const Module* module : space.modules) {
         any_finalised |= module->state.load() == State::finalised;
       }
@@ -288,9 +305,10 @@ void forget_foreign(Namespace& opener, const Handle& handle) {
 
 }  // namespace
 
-bool close(Handle& handle, Module* caller) {  // NOLINT(misc-no-recursion)
+bool close(Handle& handle, Module* caller) {
   std::shared_ptr<Namespace> space;
   Cause cause = Cause::release;
+  const Module* closed = nullptr;
   {
     const StateLock lock;
     if (handle.space == nullptr || handle.opened_outside + handle.opened_inside == 0) return false;
@@ -305,13 +323,14 @@ bool close(Handle& handle, Module* caller) {  // NOLINT(misc-no-recursion)
       cause = drop_retainer(*space);
     }
     if (cause == Cause::release && handle.opened_outside + handle.opened_inside != 0) return true;
+    closed = handle.module;
   }
   tls::bury_lost_threads();
-  collect(*space, cause);
+  collect(*space, cause, closed);
   return true;
 }
 
-void release_namespace(Namespace& space) {  // NOLINT(misc-no-recursion)
+void release_namespace(Namespace& space) {
   const std::shared_ptr<Namespace> keep = space.shared_from_this();
   {
     const StateLock lock;
@@ -354,14 +373,22 @@ void resume_unloading() {
   }
 }
 
+void begin_exit() {
+  const StateLock lock;
+  if (exiter.alive()) return;
+  exiter = Owner::this_thread();
+  StateLock::wait_briefly_until([] { return !is_another_thread_finalising(); });
+}
+
 // The newest namespace first, since it may have links to older ones.
 void finalise_at_exit() {
+  begin_exit();
   Lmid_t done_from = LONG_MAX;
   for (;;) {
     Module* batch = nullptr;
     {
       const StateLock lock;
-      exiting = true;
+      in_last_finalisers = true;
       const auto done = all_namespaces().lower_bound(done_from);
       if (done == all_namespaces().begin()) return;
       Namespace& space = *std::prev(done)->second;

@@ -22,7 +22,11 @@ void release_hold(Module& module, Hold reason, Unmapping when);
 // Finishes unloadings that wait for something that sends no notice, such as a signal handler.
 void resume_unloading();
 
-// Runs every remaining finaliser, waiting for nothing. Nothing is unmapped from then on.
+// For the thread that is in exit(), before it runs anything of a guest's. Keeps other threads from
+// unloading, and gives the finalisers that they are running a moment to end.
+void begin_exit();
+
+// Runs every remaining finaliser, whatever holds it. Nothing is unmapped from then on.
 void finalise_at_exit();
 
 }  // namespace elfspace::loader

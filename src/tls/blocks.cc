@@ -12,7 +12,6 @@
 #include "tls/slot_table.h"
 #include "tls/thread.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" void* __tls_get_addr(const elfspace::tls::Index*);
 
 namespace elfspace::tls {

@@ -8,10 +8,8 @@
 
 #include "tls/thread.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" int __cxa_thread_atexit_impl(void (*)(void*), void*, void*);
 extern "C" [[gnu::visibility("hidden")]] void* __dso_handle;
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace elfspace::tls {
 namespace {

@@ -9,7 +9,6 @@
 #include "tls/blocks.h"
 #include "tls/keys.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::weak]] void __tsan_init();
 
 namespace elfspace::tls {

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import numpy
 from support import ROOT, extension, in_thread
 
 from elfspace import Interpreter, InterpreterPoolExecutor
@@ -101,7 +102,8 @@ def test_two_interpreters_train_with_torch_and_share_tensors(script):
 
 
 def test_numpys_tests_give_the_same_results_as_in_plain_python(script):
-    part = ["numpy.core.tests.test_" + name for name in ("errstate", "scalarbuffer", "print")]
+    core = "core" if numpy.__version__.startswith("1.") else "_core"
+    part = [f"numpy.{core}.tests.test_{name}" for name in ("errstate", "scalarbuffer", "print")]
     part += ["numpy.fft", "numpy.tests.test_ctypeslib"]
     done = script((ROOT / "test/python/numpy_suite.py").read_text(), *part)
     assert "; 0 differ" in done.stdout

@@ -7,13 +7,11 @@
 
 /* Not from their headers, which also declare what this file defines, with other types. */
 long syscall(long number, ...);
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* block, size_t size);
 void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* block);
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static __thread long calls_left;
 static __thread bool keep_failing;
