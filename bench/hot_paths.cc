@@ -36,6 +36,17 @@ void lookup(benchmark::State& state, const Names& names, bool expected) {
 BENCHMARK_CAPTURE(lookup, hit, present, true)->UseRealTime()->Threads(1)->Threads(2);
 BENCHMARK_CAPTURE(lookup, miss, absent, false)->UseRealTime();
 
+// Unlike dlsym(), dlvsym() does not remember where it found a name.
+void versioned_lookup(benchmark::State& state) {
+  static void* const crypto = open_library("libcrypto.so.3");
+  constexpr Names names = {"EVP_DigestInit", "EVP_DigestUpdate",     "EVP_DigestFinal",
+                           "EVP_sha256",     "BIO_new_mem_buf",      "BIO_free_all",
+                           "RAND_bytes",     "X509_get_subject_name"};
+  size_t turn = 0;
+  repeat(state, [&] { must(DL(dlvsym)(crypto, names[turn++ % names.size()], "OPENSSL_3.0.0")); });
+}
+BENCHMARK(versioned_lookup)->UseRealTime();
+
 void tls(benchmark::State& state, const char* library) {
   const auto increment =
       reinterpret_cast<int (*)()>(must(DL(dlsym)(open_library(library), "increment")));

@@ -128,6 +128,7 @@ def all_rows(programs: Programs) -> Iterator[Row]:
 
     yield Row(LOOKUP, "hit", hot_path("hit.*threads:1"), 0.33)
     yield Row(LOOKUP, "miss", hot_path("miss"), 0.2)
+    yield Row(LOOKUP, "versioned", hot_path("versioned"))
     two, one = (partial(programs.hot_path, f"hit.*threads:{n}", "elfspace") for n in (2, 1))
     yield Row(THREADS, "hit", in_turn(two, one), 1 / 1.8)
 

@@ -72,7 +72,7 @@ elfspace_sources = files(
 )
 
 # The library's own thread-locals are a few words, read on paths that must not call into glibc.
-elfspace_args = ['-ftls-model=initial-exec']
+elfspace_args = ['-ftls-model=initial-exec', '-fno-plt']
 # Before glibc 2.34 the dl* functions have a library of their own.
 elfspace_system_deps = [threads_dep, meson.get_compiler('cpp').find_library('dl', required: false)]
 

@@ -27,8 +27,7 @@ Result<reloc::Value> find_value(void* handle, const elf::Query& query, Module* c
   return loader::find_by_handle(ours, query, caller);
 }
 
-[[gnu::noinline]] void* report_missing(void* handle, const elf::Query& query,
-                                       const Module* caller) {
+void* report_missing(void* handle, const elf::Query& query, const Module* caller) {
   const Handle* ours = Handle::from(handle);
   const Module* module = ours != nullptr ? ours->module : caller;
   const auto where = module != nullptr ? std::string_view{module->path} : "the global scope";
@@ -55,6 +54,22 @@ Result<reloc::Value> find_value(void* handle, const elf::Query& query, Module* c
 } catch (const std::bad_alloc&) {
   set_out_of_memory(query.c_name());
   return nullptr;
+}
+
+elf::Query query_for(std::string_view name, const elf::Version* version) {
+  elf::Query query{name, version};
+  query.newest = true;
+  return query;
+}
+
+[[gnu::noinline, gnu::flatten]] void* find_unversioned(Handle& handle, std::string_view name,
+                                                       Module* caller) {
+  const elf::Query query = query_for(name, nullptr);
+  const std::optional<void*> address = loader::find_quickly(handle, query);
+  if (!address) return find_in_full(&handle, query, caller);
+  if (*address == nullptr) return report_missing(&handle, query, caller);
+  clear_error();
+  return *address;
 }
 
 // RTLD_DI_SERINFOSIZE sets the size and count, which RTLD_DI_SERINFO then takes as its room.
@@ -141,17 +156,15 @@ void* find_symbol(void* handle, const char* name, const char* version, Module* c
     set_error(ELFSPACE_ERROR_ARGUMENT, {"the symbol's name is null"});
     return nullptr;
   }
-  const elf::Version wanted{.name = version, .exact = true};
-  elf::Query query{name, version != nullptr ? &wanted : nullptr};
-  query.newest = true;
-  std::optional<void*> address;
-  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
-    address = loader::find_quickly(*static_cast<const Handle*>(handle), query);
+  const std::string_view text = name;
+  if (version != nullptr || handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
+    const elf::Version wanted{.name = version, .exact = true};
+    return find_in_full(handle, query_for(text, version != nullptr ? &wanted : nullptr), caller);
   }
-  if (!address) return find_in_full(handle, query, caller);
-  if (*address == nullptr) return report_missing(handle, query, caller);
+  void* address = loader::recall_symbol(*static_cast<const Handle*>(handle), text);
+  if (address == nullptr) return find_unversioned(*static_cast<Handle*>(handle), text, caller);
   clear_error();
-  return *address;
+  return address;
 }
 
 int describe_address(const void* address, Dl_info* info, void** extra, int flags) {

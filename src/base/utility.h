@@ -54,6 +54,19 @@ void store_unaligned(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// Quicker than a call to memcmp() at the length of a symbol's name.
+inline bool same_bytes(const char* left, const char* right, size_t size) {
+  constexpr size_t word = sizeof(uint64_t);
+  if (size < word) return std::memcmp(left, right, size) == 0;
+  const auto same_at = [&](size_t at) {
+    return load_unaligned<uint64_t>(left + at) == load_unaligned<uint64_t>(right + at);
+  };
+  for (size_t at = 0; at + word < size; at += word) {
+    if (!same_at(at)) return false;
+  }
+  return same_at(size - word);
+}
+
 // A base for objects whose address is their identity.
 class Pinned {
  public:

@@ -32,7 +32,7 @@ class StringTable {
   [[nodiscard]] bool equals(uint64_t offset, std::string_view string) const {
     return offset < text_.size() && string.size() < text_.size() - offset &&
            text_[offset + string.size()] == '\0' &&
-           std::memcmp(&text_[offset], string.data(), string.size()) == 0;
+           same_bytes(&text_[offset], string.data(), string.size());
   }
 
  private:

@@ -21,6 +21,7 @@ Status read_dependencies(Object& object) {
       return fail(ELFSPACE_ERROR_LIMIT, "needs a library whose name passes the limit of ",
                   limits::library_name, " bytes");
     }
+    object.is_filter |= tag != DT_NEEDED;
     const auto filter_kind = tag == DT_FILTER ? filtee : optional_filtee;
     object.dependencies.push_back({{name, length}, tag == DT_NEEDED ? needed : filter_kind});
   }

@@ -66,6 +66,7 @@ struct Object {
   DynamicTable dynamic;
   std::string_view soname;  // empty, or ends with a NUL
   std::vector<Dependency> dependencies;
+  bool is_filter = false;  // some of those are filtees
   Relocations relocations;
   Routines constructors;
   Routines finalisers;

@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -14,16 +15,32 @@
 
 namespace elfspace::elf {
 
-// h = h * 33 + c, four bytes at a time so that the multiplications overlap.
+// h = h * 33 + c over the bytes, from 5381. Eight bytes at a time are folded within one word.
 inline uint32_t gnu_hash(std::string_view name) {
-  const auto* byte = reinterpret_cast<const uint8_t*>(name.data());
-  size_t left = name.size();
   uint32_t hash = 5381;
-  for (; left >= 4; left -= 4, byte += 4) {
-    hash = (hash * 1185921) + (byte[0] * 35937U) + (byte[1] * 1089U) + (byte[2] * 33U) + byte[3];
+  if (name.size() < sizeof(uint64_t)) {
+    for (const char letter : name) hash = (hash * 33) + static_cast<uint8_t>(letter);
+    return hash;
   }
-  for (; left > 0; --left, ++byte) hash = (hash * 33) + *byte;
-  return hash;
+  static constexpr auto powers = [] {
+    std::array<uint32_t, 9> table{1};
+    for (size_t i = 1; i < table.size(); ++i) table[i] = table[i - 1] * 33;
+    return table;
+  }();
+  const auto fold = [](uint64_t bytes) {
+    constexpr uint64_t low_bytes = 0x00ff00ff00ff00ff;
+    constexpr uint64_t low_pairs = 0x0000ffff0000ffff;
+    const uint64_t pairs = ((bytes & low_bytes) * powers[1]) + ((bytes >> 8) & low_bytes);
+    const uint64_t quads = ((pairs & low_pairs) * powers[2]) + ((pairs >> 16) & low_pairs);
+    return (static_cast<uint32_t>(quads) * powers[4]) + static_cast<uint32_t>(quads >> 32);
+  };
+  size_t left = name.size();
+  const char* end = name.data() + left;
+  for (; left > 8; left -= 8)
+    hash = (hash * powers[8]) + fold(load_unaligned<uint64_t>(end - left));
+  // The last word overlaps the one before; leading zeros add nothing.
+  const uint64_t unseen = ~uint64_t{0} << (8 * (8 - left));
+  return (hash * powers[left]) + fold(load_unaligned<uint64_t>(end - 8) & unseen);
 }
 
 // What is being looked for.
@@ -85,6 +102,16 @@ class SymbolTable {
   [[nodiscard]] std::optional<uint32_t> stored_hash(uint32_t index) const {
     if (!gnu_ || index - first_hashed_ >= chains_.size()) return std::nullopt;
     return chains_[index - first_hashed_] >> 1;
+  }
+
+  // Hints that the symbol, or its name, is about to be read. gcc drops a call that only does that.
+  [[gnu::always_inline]] void prefetch(uint32_t index) const {
+    if (index >= symbols_.size()) return;
+    __builtin_prefetch(&symbols_[index]);
+    if (index - first_hashed_ < chains_.size()) __builtin_prefetch(&chains_[index - first_hashed_]);
+  }
+  [[gnu::always_inline]] void prefetch_name(const Elf64_Sym& symbol) const {
+    __builtin_prefetch(name_of(symbol));
   }
 
   // False if no symbol has this stored hash.

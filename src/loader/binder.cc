@@ -86,6 +86,22 @@ const Choice* Binder::upcoming_choice() const {
   return &replaying_->choices[next_replayed_];
 }
 
+// A first load reads tables that no cache holds: each symbol, then its name or its place in the
+// index.
+void Binder::foresee(std::span<const Elf64_Rela> batch) {
+  if (replaying_ != nullptr) return;
+  const elf::SymbolTable& symbols = referrer_->object().symbols;
+  for (const Elf64_Rela& entry : batch) symbols.prefetch(ELF64_R_SYM(entry.r_info));
+  uint32_t latest = 0;
+  for (const Elf64_Rela& entry : batch) {
+    const uint32_t index = ELF64_R_SYM(entry.r_info);
+    if (std::exchange(latest, index) == index || symbols.at(index) == nullptr) continue;
+    const auto hash = symbols.stored_hash(index);
+    if (!hash) symbols.prefetch_name(*symbols.at(index));
+    if (hash && index_) index_->prefetch(*hash);
+  }
+}
+
 uintptr_t Binder::bind_quickly(uint32_t index) {
   if (!takes_shortcuts_) return 0;
   if (const Choice* choice = upcoming_choice()) {

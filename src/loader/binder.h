@@ -32,6 +32,7 @@ class Binder final : reloc::Binder {
   void remember_plan();
 
  private:
+  void foresee(std::span<const Elf64_Rela> batch) override;
   uintptr_t bind_quickly(uint32_t index) override;
   Result<reloc::Value> bind(uint32_t index, reloc::Use use) override;
   [[nodiscard]] uint32_t own_tls_module() const override { return referrer_->provider.tls_module; }

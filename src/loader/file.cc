@@ -22,7 +22,7 @@ constexpr uint64_t snapshot_mark = uint64_t{1} << 63;
 
 // The files that some copy is using, by stamp. Those of `memory_device` are ordered by size.
 constinit LazyImmortal<std::map<Stamp, std::weak_ptr<const File>>> live_files;
-constinit std::atomic<uint64_t> memory_files_made{0};
+constinit std::atomic<uint64_t> files_made{0};
 
 constexpr uint64_t second = 1'000'000'000;
 
@@ -102,6 +102,8 @@ OpenFile publish(std::shared_ptr<const File> file, Descriptor source) {
 
 }  // namespace
 
+File::File() : serial{++files_made} {}
+
 File::~File() {
   if (!is_intact(*this)) memory_file.release();
   const StateLock lock;
@@ -135,7 +137,7 @@ Result<OpenFile> read_memory(Bytes bytes, std::string_view label) {
     from[2] = file->id.inode + 1;
   }
   auto file = std::make_shared<File>();
-  file->id = {memory_device, ++memory_files_made};
+  file->id = {memory_device, file->serial};
   file->stamp = {memory_device, bytes.size(), file->id.inode};
   file->settled = true;
   TRY(create_memory_file(*file, label));

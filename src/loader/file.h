@@ -29,8 +29,10 @@ struct FileId {
 using Stamp = std::array<uint64_t, 5>;
 
 struct File : Pinned {
+  File();
   ~File();
 
+  const uint64_t serial;  // from 1, and never reused
   FileId id;
   Stamp stamp{};
   // Whether any later write is sure to change the stamp. A write in the same clock tick as the one

@@ -22,20 +22,33 @@ uint64_t page_up(uint64_t address) { return align_up(address, page_size()); }
 // The size that one page table maps.
 uint64_t huge_page_size() { return page_size() * (page_size() / sizeof(uint64_t)); }
 
-// The first run of relocated pages that fills huge pages, within one segment's part of the file.
-// One of those is much cheaper to make than its worth of small ones.
-elf::Range choose_huge_pages(const elf::Layout& layout, std::span<const elf::Range> relocated) {
-  for (const elf::Range& run : relocated) {
-    if (run.size <= huge_page_size()) continue;
-    const uint64_t start =
-        align_up(raw(run.start) + 1, std::max<uint64_t>(layout.alignment(), page_size()));
-    const Segment* segment = layout.segment_at(elf::Vaddr{start}, 1, PF_R | PF_W);
-    if (segment == nullptr) continue;
-    const uint64_t end = std::min(
-        {run.end(), segment->usable.end(), raw(segment->memory.start) + segment->contents.size()});
-    if (end >= start + huge_page_size()) {
-      return {elf::Vaddr{start}, align_down(end - start, huge_page_size())};
+uint64_t overlap(elf::Range range, std::span<const elf::Range> runs) {
+  uint64_t total = 0;
+  for (const elf::Range& run : runs) {
+    const uint64_t start = std::max(raw(range.start), raw(run.start));
+    total += std::max(start, std::min(range.end(), run.end())) - start;
+  }
+  return total;
+}
+
+// Huge pages for the first segment whose relocated pages half fill them: that is already much
+// cheaper than making the small ones. The last may hang over the image's end, and is then trimmed.
+elf::Range choose_huge_pages(const elf::Layout& layout, std::span<const elf::Range> relocated,
+                             bool may_overhang) {
+  const uint64_t huge = huge_page_size();
+  for (const Segment& segment : layout.segments()) {
+    if ((segment.flags & (PF_R | PF_W)) != (PF_R | PF_W) || segment.usable.size < huge / 2)
+      continue;
+    // The first page stays the file's, since tools know a library's data by that.
+    const uint64_t start = align_up(raw(segment.memory.start) + 1,
+                                    std::max<uint64_t>(layout.alignment(), page_size()));
+    const bool is_open_ended = may_overhang && &segment == &layout.segments().back();
+    elf::Range chosen{elf::Vaddr{start}, 0};
+    while ((is_open_ended || chosen.end() + huge <= segment.usable.end()) &&
+           overlap({elf::Vaddr{chosen.end()}, huge}, relocated) >= huge / 2) {
+      chosen.size += huge;
     }
+    if (chosen.size != 0) return chosen;
   }
   return {};
 }
@@ -58,7 +71,7 @@ Result<Image> Image::map(const elf::Layout& layout, int descriptor, size_t spare
     image.extra_code_protection_ =
         arch::code_protection(bytes.first(std::min<size_t>(bytes.size(), note->p_filesz)));
   }
-  const elf::Range huge = choose_huge_pages(layout, relocated);
+  const elf::Range huge = choose_huge_pages(layout, relocated, spare == 0);
   TRY(image.reserve(descriptor, spare, huge));
 
   const bool plain = is_plain(layout, spare, huge);
@@ -87,7 +100,7 @@ Status Image::reserve(int descriptor, size_t spare, elf::Range huge) {
     bias_ = mapping_.start() - raw(extent.start);
     return {};
   }
-  const size_t size = extent.size + page_up(spare);
+  const size_t size = std::max(extent.end() + page_up(spare), huge.end()) - raw(extent.start);
   const uint64_t alignment =
       std::max(layout_->alignment(), huge.size != 0 ? huge_page_size() : page_size());
   mapping_ = TRY(Mapping::create(size + alignment - page_size(), PROT_NONE));
@@ -136,17 +149,19 @@ int Image::protection_of(const Segment& segment) const {
 
 Status Image::keep_spare(size_t size) { return mapping_.shrink(start(), end() + page_up(size)); }
 
-Status Image::fill_huge_pages(int descriptor, elf::Range huge) const {
-  const Segment& segment = *layout_->segment_at(huge.start, huge.size, PF_W);
+Status Image::fill_huge_pages(int descriptor, elf::Range huge) {
+  const Segment& segment = *layout_->segment_at(huge.start, 1, PF_W);
   auto* start = to_pointer<std::byte>(address(huge.start));
   TRY(map_over(address_of(start), huge.size, PROT_READ | PROT_WRITE));
   madvise(start, huge.size, MADV_HUGEPAGE);
   prefault(huge);
-  const uint64_t offset = raw(segment.offset) + raw(huge.start) - raw(segment.memory.start);
-  if (TRY(read_at(descriptor, offset, {start, huge.size})) != huge.size) {
+  const uint64_t skipped = raw(huge.start) - raw(segment.memory.start);
+  const size_t size =
+      std::min(huge.size, segment.contents.size() - std::min(skipped, segment.contents.size()));
+  if (TRY(read_at(descriptor, raw(segment.offset) + skipped, {start, size})) != size) {
     return damaged("is truncated: it was cut short while it was being read");
   }
-  return {};
+  return huge.end() > layout_->extent().end() ? keep_spare(0) : Status{};
 }
 
 // A kernel before 5.14 refuses, and the pages then fault in one by one.

@@ -37,7 +37,7 @@ class Image {
 
  private:
   Status reserve(int descriptor, size_t spare, elf::Range huge);
-  Status fill_huge_pages(int descriptor, elf::Range huge) const;
+  Status fill_huge_pages(int descriptor, elf::Range huge);
   void prefault(elf::Range pages) const;
   Status map_segment(const elf::Segment& segment, int descriptor, bool already_mapped) const;
   Status protect_segments(bool writable) const;

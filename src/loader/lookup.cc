@@ -189,6 +189,23 @@ Result<Value> find_by_handle(const Handle& handle, const elf::Query& query, Modu
   return explicit_value(found, query, space.options, caller);
 }
 
+std::optional<void*> find_quickly(const Handle& handle, const elf::Query& query) {
+  const Scope* scope = handle.module != nullptr ? handle.module->own_scope.load() : nullptr;
+  if (scope == nullptr) return std::nullopt;
+  for (const Module* module : *scope) {
+    const Provider& provider = module->provider;
+    const Elf64_Sym* symbol = provider.object->symbols.find(query);
+    if (symbol == nullptr) continue;
+    if (provider.host != nullptr || !is_plain(*symbol)) return std::nullopt;
+    // Only a filtee could come before the library itself, in this namespace or another.
+    if (module == handle.module && !module->object().is_filter) {
+      SymbolMemo{*module->file, query.name}.remember(*symbol);
+    }
+    return to_pointer(provider.bias + symbol->st_value);
+  }
+  return nullptr;
+}
+
 Result<Value> find_default(Module& caller, const elf::Query& query) {
   return find_for(caller, query, Use::address, true);
 }

@@ -9,7 +9,7 @@
 #include "base/result.h"
 #include "elf/symbols.h"
 #include "loader/module.h"
-#include "loader/rules.h"
+#include "loader/symbol_memo.h"
 #include "reloc/symbolic.h"
 
 namespace elfspace::loader {
@@ -19,20 +19,16 @@ namespace elfspace::loader {
 // In a library and its dependencies, or for a namespace's own handle in its global scope.
 Result<reloc::Value> find_by_handle(const Handle& handle, const elf::Query& query, Module* caller);
 
-// The common cases of that, with nothing in their way: the address of a guest's ordinary symbol,
-// null for no definition, or else nothing.
-inline std::optional<void*> find_quickly(const Handle& handle, const elf::Query& query) {
-  const Scope* scope = handle.module != nullptr ? handle.module->own_scope.load() : nullptr;
-  if (scope == nullptr) return std::nullopt;
-  for (const Module* module : *scope) {
-    const Provider& provider = module->provider;
-    const Elf64_Sym* symbol = provider.object->symbols.find(query);
-    if (symbol == nullptr) continue;
-    if (provider.host != nullptr || !is_plain(*symbol)) return std::nullopt;
-    return to_pointer(provider.bias + symbol->st_value);
-  }
-  return nullptr;
+// The common cases of that, for a query with no version. The first answers only for a symbol that
+// the second has found before, and otherwise gives null.
+inline void* recall_symbol(const Handle& handle, std::string_view name) {
+  const Module* module = handle.module;
+  if (module == nullptr || module->file == nullptr) return nullptr;
+  const Elf64_Sym* symbol = SymbolMemo{*module->file, name}.recall();
+  return symbol != nullptr ? to_pointer(module->provider.bias + symbol->st_value) : nullptr;
 }
+// The address of a guest's ordinary symbol, null for no definition, or else nothing.
+std::optional<void*> find_quickly(const Handle& handle, const elf::Query& query);
 
 // As a relocation of the caller's would: RTLD_DEFAULT.
 Result<reloc::Value> find_default(Module& caller, const elf::Query& query);

@@ -20,16 +20,24 @@ class ScopeIndex {
     return entry.after_position != 0 ? entry.after_position - 1 : scope_size_;
   }
 
+  [[gnu::always_inline]] void prefetch(uint32_t stored_hash) const {
+    __builtin_prefetch(&entries_[home_of(stored_hash)]);
+  }
+
  private:
   struct Entry {
     uint32_t stored_hash = 0;
     uint32_t after_position = 0;  // 0 in an empty entry
   };
 
-  [[nodiscard]] size_t slot_of(uint32_t stored_hash) const {
+  [[nodiscard]] size_t home_of(uint32_t stored_hash) const {
     constexpr uint32_t golden_ratio = 0x9e3779b1;
     const uint32_t mixed = stored_hash * golden_ratio;
-    size_t slot = (mixed * entries_.size()) >> 32;
+    return (mixed * entries_.size()) >> 32;
+  }
+
+  [[nodiscard]] size_t slot_of(uint32_t stored_hash) const {
+    size_t slot = home_of(stored_hash);
     while (entries_[slot].after_position != 0 && entries_[slot].stored_hash != stored_hash) {
       if (++slot == entries_.size()) slot = 0;
     }

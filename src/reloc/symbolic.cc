@@ -1,5 +1,7 @@
 #include "reloc/symbolic.h"
 
+#include <algorithm>
+
 namespace elfspace::reloc {
 namespace {
 
@@ -44,8 +46,14 @@ class Relocator {
 };
 
 Status Relocator::apply_all(std::span<const Elf64_Rela> table, bool lazy) {
-  for (const Elf64_Rela& entry : table) {
-    if (!(lazy && leave_unbound(entry)) && !apply_quickly(entry)) TRY(apply(entry));
+  constexpr size_t batch_size = 64;
+  while (!table.empty()) {
+    const auto batch = table.first(std::min(table.size(), batch_size));
+    table = table.subspan(batch.size());
+    if (!lazy) binder_.foresee(batch);
+    for (const Elf64_Rela& entry : batch) {
+      if (!(lazy && leave_unbound(entry)) && !apply_quickly(entry)) TRY(apply(entry));
+    }
   }
   return {};
 }

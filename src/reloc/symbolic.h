@@ -32,6 +32,8 @@ class Binder {
   virtual Result<Value> bind(uint32_t symbol, Use use) = 0;
   // Asked first, for a relocation that needs only an address. 0 means "ask bind()".
   virtual uintptr_t bind_quickly(uint32_t /*symbol*/) { return 0; }
+  // Told of each batch of relocations before it is applied, so that cache misses can overlap.
+  virtual void foresee(std::span<const Elf64_Rela> /*batch*/) {}
   // The module id of the library's own thread-locals, or 0.
   [[nodiscard]] virtual uint32_t own_tls_module() const = 0;
 
