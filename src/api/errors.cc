@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/system.h"
@@ -27,8 +28,7 @@ bool has_key = false;
 
 void free_buffer(void* /*unused*/) { std::free(std::exchange(buffer, {}).text); }
 
-bool reserve(size_t size) {
-  if (size <= buffer.capacity) return true;
+[[gnu::noinline]] bool grow_buffer(size_t size) {
   free_buffer(nullptr);
   constexpr size_t smallest = 256;
   size = std::max(size, smallest);
@@ -40,16 +40,29 @@ bool reserve(size_t size) {
   return true;
 }
 
+// Quicker than a call to memcpy() at the length of a path or a name. Returns the copy's end.
+char* copy_text(std::string_view text, char* to) {
+  using Word = std::array<char, 8>;
+  if (text.size() < sizeof(Word)) return std::ranges::copy(text, to).out;
+  const size_t last = text.size() - sizeof(Word);
+  for (size_t at = 0; at < last; at += sizeof(Word)) {
+    store_unaligned(to + at, load_unaligned<Word>(&text[at]));
+  }
+  store_unaligned(to + last, load_unaligned<Word>(&text[last]));
+  return to + text.size();
+}
+
 }  // namespace
 
 void set_error(elfspace_error code, std::initializer_list<std::string_view> parts) noexcept {
   size_t size = 1;
   for (const std::string_view part : parts) size += part.size();
-  const bool has_room = reserve(size);
+  const bool has_room = size <= buffer.capacity || grow_buffer(size);
   error_state = {has_room ? code : ELFSPACE_ERROR_RESOURCE, ErrorState::Message::ours};
   if (!has_room) return;
   char* end = buffer.text;
-  for (const std::string_view part : parts) end = std::copy(part.begin(), part.end(), end);
+#pragma GCC unroll 3
+  for (const std::string_view part : parts) end = copy_text(part, end);
   *end = '\0';
 }
 

@@ -107,7 +107,8 @@ class SymbolTable {
   // Hints that the symbol, or its name, is about to be read. gcc drops a call that only does that.
   [[gnu::always_inline]] void prefetch(uint32_t index) const {
     if (index >= symbols_.size()) return;
-    __builtin_prefetch(&symbols_[index]);
+    __builtin_prefetch(&symbols_[index].st_name);
+    __builtin_prefetch(&symbols_[index].st_value);  // which may lie in the next cache line
     if (index - first_hashed_ < chains_.size()) __builtin_prefetch(&chains_[index - first_hashed_]);
   }
   [[gnu::always_inline]] void prefetch_name(const Elf64_Sym& symbol) const {
