@@ -17,7 +17,7 @@ if __name__ == "__main__":
 
     from elfspace import Interpreter, InterpreterPoolExecutor
 
-ROUNDS = 7
+ROUNDS = 15
 
 
 def nothing() -> None:

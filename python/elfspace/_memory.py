@@ -89,11 +89,14 @@ class Loans:
         if may_write and not array.flags.writeable:
             raise ValueError("writable() was given a read-only array")
         memory, offset = bytearray(), 0
-        if array.nbytes:
+        if array.nbytes and array.flags.c_contiguous:
+            memory = sys.modules["numpy"].ndarray(array.nbytes, "u1", array)
+        elif array.nbytes:
             span = Span(array, array.__array_interface__["data"][0], array.strides, array.itemsize)
             memory, offset = sys.modules["numpy"].asarray(span), span.offset
         buffer = self.lend(memory, may_write)
-        return make_array, (buffer, array.dtype, array.shape, array.strides, offset)
+        dtype = array.dtype.char if array.dtype.isbuiltin == 1 else array.dtype  # for speed
+        return make_array, (buffer, dtype, array.shape, array.strides, offset)
 
     def reduce_tensor(self, tensor: Any) -> Any:
         torch = sys.modules["torch"]
@@ -137,8 +140,7 @@ def make_view(memory: Any, item_format: Any, shape: tuple[int, ...]) -> memoryvi
 
 
 def make_array(memory: Any, dtype: Any, shape: Any, strides: Any, offset: int) -> Any:
-    numpy = importlib.import_module("numpy")
-    return numpy.ndarray(shape, dtype, memory, offset, strides if len(memory) else None)
+    return __import__("numpy").ndarray(shape, dtype, memory, offset, strides if len(memory) else None)
 
 
 def make_tensor(memory: Any, dtype: str, shape: Any, strides: Any) -> Any:

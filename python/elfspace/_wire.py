@@ -1,13 +1,14 @@
 """Values between a host and a guest. Both sides run this file.
 
-A message is a pickle followed by the buffers that it refers to, which are lent and not copied. A
-pickle of protocol 4 holds only built-in values, and so takes a short cut at both ends.
+A message is a pickle followed by the buffers that it refers to, which are lent and not copied. One
+that holds only built-in values is marshalled instead, which is several times quicker.
 """
 
 from __future__ import annotations
 
 import importlib
 import io
+import marshal
 import pickle
 import sys
 import types
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any, Sequence
 
 PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
+PICKLE_START = pickle.PROTO[0]
 
 # This package has one name in the host and another in a guest.
 PACKAGE_NAMES = ("elfspace", "_elfspace")
@@ -33,7 +35,10 @@ def bytecode_tag() -> str:
 
 
 def dumps_plain(value: object) -> list[Any]:
-    return [pickle.dumps(value, 4)]
+    try:
+        return [marshal.dumps(value, 4)]  # a format that every supported version reads
+    except ValueError:  # a string of 2 GiB or more
+        return [pickle.dumps(value, 5)]
 
 
 def is_importable(value: Any) -> bool:
@@ -72,8 +77,8 @@ class Channel:
 
     def loads(self, message: Sequence[Any]) -> Any:
         data = message[0]
-        if data[1] == 4:
-            return pickle.loads(data)
+        if data[0] != PICKLE_START:
+            return marshal.loads(data)
         return Unpickler(io.BytesIO(data), buffers=map(memoryview, message[1:])).load()
 
 
@@ -107,7 +112,7 @@ class Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if issubclass(kind, (types.FunctionType, type)):
-            if is_importable(value):
+            if value is _memory.make_array or is_importable(value):
                 return NotImplemented
             from ._definitions import reduce_definition
 

@@ -15,7 +15,8 @@ endif
 unit_sources = files(
   'address_map_test.cc',
   'cpp_api_test.cc',
-  'hash_test.cc', 'libelf_test.cc',
+  'hash_test.cc',
+  'libelf_test.cc',
   'run_path_test.cc',
 )
 
