@@ -1,6 +1,6 @@
 """Measures interpreters beside process and thread pools, and prints a Markdown table.
 
-Usage: PYTHONPATH=BUILD/python python3 -m bench.python
+scripts/bench-python builds the package and runs this.
 """
 
 from __future__ import annotations

@@ -52,6 +52,20 @@ def test_an_installed_copy_works_from_python_and_from_cpp(build_root, script, tm
     output_of(tmp_path / "host", sys.executable)
 
 
+def test_the_pages_cpp_runs(build_root, tmp_path):
+    page = (ROOT / "docs/python-cpp.md").read_text()
+    (example,) = re.findall(r"^```cpp\n(.*?)^```", page, re.M | re.S)
+    (tmp_path / "host.cc").write_text(
+        "#include <elfspace/python.hpp>\n"
+        f"int main() {{ {example.replace('/opt/venv', sys.executable)}\n"
+        "  return ways.get().as<std::int64_t>() != 2598960 || text.empty(); }"
+    )
+    folder = build_root / "src/python"
+    flags = f"-I{ROOT}/include", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lelfspace-python"
+    output_of("c++", "-std=c++20", tmp_path / "host.cc", "-o", tmp_path / "host", *flags)
+    output_of("env", f"PATH={os.path.dirname(sys.executable)}", tmp_path / "host")
+
+
 def test_a_cpp_host_serves_calls_from_several_threads(build_root):
     program = build_root / "examples/python/serve"
     assert "libpython" not in output_of("ldd", program)
