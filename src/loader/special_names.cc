@@ -83,9 +83,9 @@ void SpecialNames::add_always_from(const host::Library* library,
 
 const SpecialName* SpecialNames::find(const elf::Query& query) const {
   if (!may_include(query.hash >> 1)) return nullptr;
-  for (const SpecialName& name :
-       std::ranges::equal_range(names_, query.hash, {}, &SpecialName::hash)) {
-    if (name.name == query.name) return &name;
+  auto name = std::ranges::lower_bound(names_, query.hash, {}, &SpecialName::hash);
+  for (; name != names_.end() && name->hash == query.hash; ++name) {
+    if (name->name == query.name) return &*name;
   }
   return nullptr;
 }

@@ -32,8 +32,8 @@ void become_main_thread(const CApi& python, pthread_t main_thread, abi::ThreadSt
   const std::span words{python._PyRuntime, kWordsSearched};
   const std::array<std::uintptr_t, 2> pair{main_thread,
                                            reinterpret_cast<std::uintptr_t>(main_state)};
-  const auto found = std::ranges::search(words, pair);
-  if (found.empty()) return;
+  const auto found = std::search(words.begin(), words.end(), pair.begin(), pair.end());
+  if (found == words.end()) return;
   found[0] = pthread_self();
   found[1] = reinterpret_cast<std::uintptr_t>(python.PyThreadState_GetUnchecked());
 }
