@@ -3,9 +3,15 @@ reports = meson.current_build_dir()
 
 # Each entry NAME is the substitution %NAME in lit tests; its value is a list of shell words.
 library_dir = meson.project_build_root() / 'src'
+build_cc = meson.get_compiler('c').cmd_array()
+build_cxx = meson.get_compiler('cpp').cmd_array()
+# Fixtures are written for gcc, unless a test asks for clang.
+built_by_gcc = meson.get_compiler('c').get_id() == 'gcc'
 lit_substitutions = {
-  'cc': meson.get_compiler('c').cmd_array(),
-  'cxx': meson.get_compiler('cpp').cmd_array() + ['-std=c++20'],
+  'cc': built_by_gcc ? build_cc : ['gcc'],
+  'cxx': (built_by_gcc ? build_cxx : ['g++']) + ['-std=c++20'],
+  'build_cc': build_cc,
+  'build_cxx': build_cxx + ['-std=c++20'],
   'run': meson.get_external_property('lit_run', []),
   'build_root': [meson.project_build_root()],
   'source_root': [meson.project_source_root()],
