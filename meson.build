@@ -12,6 +12,14 @@ project('elfspace', 'c', 'cpp',
   ],
 )
 
+# valgrind 3.19 gives up on a process in which a library has clang's DWARF 5.
+foreach language : ['c', 'cpp']
+  add_project_arguments(
+    meson.get_compiler(language).get_supported_arguments('-fdebug-default-version=4'),
+    language: language,
+  )
+endforeach
+
 public_include = include_directories('include')
 source_include = include_directories('src')
 threads_dep = dependency('threads')

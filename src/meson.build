@@ -8,6 +8,7 @@ elfspace_sources = files(
   'api/elfspace.cc',
   'api/errors.cc',
   'api/guest_backtrace.cc',
+  'api/guest_callbacks.cc',
   'api/guest_dl.cc',
   'api/guest_exceptions.cc',
   'api/guest_exit.cc',

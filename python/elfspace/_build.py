@@ -131,8 +131,11 @@ def versions_in(folder: Path) -> list[Path]:
 
 
 def version_name(recipe: Recipe, inputs: list[str]) -> str:
-    contents = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in inputs]
-    everything = json.dumps([recipe.identity(), inputs, contents])
+    contents = {
+        path: hashlib.sha256(Path(path).read_bytes()).hexdigest()
+        for path in filter(os.path.isfile, inputs)
+    }
+    everything = json.dumps([recipe.identity(), contents])
     return "version-" + hashlib.sha256(everything.encode()).hexdigest()[:32]
 
 
@@ -143,7 +146,7 @@ def find_current(recipe: Recipe, folder: Path, library: str) -> Path | None:
             if version.name == version_name(recipe, inputs) and (version / library).is_file():
                 return version
         except (OSError, ValueError):
-            continue  # one of its files is gone
+            continue  # it is damaged
     return None
 
 
@@ -158,7 +161,8 @@ def build(recipe: Recipe, folder: Path, library: str) -> Path:
         (scratch / "result" / "inputs.json").write_text(json.dumps(inputs))
         ended = (scratch / "result").stat().st_ctime_ns
         # If a file was saved meanwhile, the hash may not be of what was compiled.
-        if not any(began < os.stat(path).st_ctime_ns <= ended for path in inputs):
+        present = filter(os.path.isfile, inputs)
+        if not any(began < os.stat(path).st_ctime_ns <= ended for path in present):
             break
     shutil.rmtree(version, ignore_errors=True)
     (scratch / "result").rename(version)

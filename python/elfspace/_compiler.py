@@ -67,7 +67,10 @@ class Recipe:
         return [word for word in words if word and not os.path.isabs(word) and os.path.exists(word)]
 
     def build(self, folder: Path, output: Path) -> list[str]:
-        """Builds `output`, with `folder` for scratch. Returns the files that went into it."""
+        """Builds `output`, with `folder` for scratch.
+
+        Returns the files that went into it, and absent ones that would have.
+        """
         objects = [folder / f"{index}.o" for index in range(len(self.sources))]
         steps: list[tuple[Path, list[Path], list[str]]] = []
         for source, target in zip(self.sources, objects):
@@ -78,13 +81,39 @@ class Recipe:
         steps.append((output, objects, [*linker, "-shared", *map(str, objects), *self.link_flags]))
         run_ninja(folder, steps)
 
-        inputs = {path for target in objects for path in prerequisites(Path(f"{target}.d"))}
-        inputs.update(self.linked_archives())
+        headers = {path for target in objects for path in prerequisites(Path(f"{target}.d"))}
+        inputs = {*headers, *self.absent_rivals(headers), *self.archives()}
         return sorted(os.path.abspath(path) for path in inputs)
 
-    def linked_archives(self) -> list[str]:
-        """Static code among the flags. A shared library is read anew by each load."""
-        return [f for f in self.link_flags if f.endswith((".a", ".o")) and os.path.isfile(f)]
+    def values_of(self, *options: str) -> list[str]:
+        """What the flags give these options, joined to them or as the next word."""
+        flags = self.link_flags
+        return [
+            flag[len(option):] or following
+            for flag, following in zip(flags, [*flags[1:], ""])
+            for option in options
+            if flag.startswith(option)
+        ]
+
+    def absent_rivals(self, headers: set[str]) -> list[str]:
+        """Where a new header could take the place of one that was included."""
+        folders = {*self.values_of("-I", "-iquote", "-isystem")}
+        folders.update(str(source.parent) for source in self.sources)
+        names = {
+            "/".join(header.lstrip("/").split("/")[-depth:])
+            for header in headers
+            for depth in (1, 2, 3)
+        }
+        paths = (os.path.join(folder, name) for folder in folders for name in names)
+        return [path for path in paths if not os.path.exists(path)]
+
+    def archives(self) -> list[str]:
+        """Static code that the flags may name. A shared library is read anew by each load."""
+        folders = self.values_of("-L") + os.environ.get("LIBRARY_PATH", "").split(":")
+        names = [name[1:] if name[:1] == ":" else f"lib{name}.a" for name in self.values_of("-l")]
+        paths = [os.path.join(folder, name) for folder in folders if folder for name in names]
+        paths += (word for flag in self.link_flags for word in {flag, *flag.split(",")})
+        return [path for path in paths if path.endswith((".a", ".o"))]
 
 
 def find_compiler(kind: str) -> list[str]:

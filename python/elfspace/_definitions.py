@@ -33,6 +33,7 @@ class_tokens: weakref.WeakKeyDictionary[type, bytes] = weakref.WeakKeyDictionary
 
 # For each global of __main__ that the host has sent, the stamp that it had then.
 received_stamps: dict[str, object] = {}
+class_stamps: weakref.WeakKeyDictionary[type, object] = weakref.WeakKeyDictionary()
 
 
 def reduce_definition(value: Any, pickler: Pickler) -> Any:
@@ -48,13 +49,22 @@ def reduce_definition(value: Any, pickler: Pickler) -> Any:
         return reduced
     token = class_tokens.setdefault(value, os.urandom(16))
     sent_classes[token] = value
-    return (make_class, (token, *reduced[:2]), *reduced[2:])
+    is_global = vars(sys.modules["__main__"]).get(value.__qualname__) is value
+    state = stamp(value) if is_global else None, reduced[5], reduced[2]
+    return make_class, (token, *reduced[:2]), state, None, None, fill_class
 
 
 def make_class(token: bytes, make: Any, args: Any) -> Any:
     made = make(*args)
     received_classes[made] = token
     return made
+
+
+def fill_class(made: type, state: Any) -> None:
+    latest, set_state, attributes = state
+    if latest is None or class_stamps.get(made) != latest:
+        set_state(made, attributes)
+        class_stamps[made] = latest
 
 
 def find_sent_class(token: bytes) -> type:
@@ -88,14 +98,13 @@ def reduce_function(function: Any, parts: Any, pickler: Pickler) -> Any:
     return make_function, (portable, namespace), state, None, None, fill_function
 
 
-def stamp(value: object) -> object:
-    """Equal for as long as a global is neither assigned nor changed; None if that is unknown."""
-    if isinstance(value, (type, types.FunctionType, types.ModuleType)):
-        return None
-    try:
-        return id(value), hash(pickle.dumps(value, 5, buffer_callback=lambda buffer: None))
-    except Exception:
-        return None
+def reduce_cached_function(function: Any) -> Any:
+    """What functools.lru_cache returns, which pickle would send by name. Its cache stays behind."""
+    return make_cached_function, (function.__wrapped__, function.cache_parameters())
+
+
+def make_cached_function(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def make_function(portable: Any, namespace: dict[str, Any] | None) -> Any:
@@ -122,6 +131,39 @@ def fill_function(function: Any, state: Any) -> None:
         else:
             function.__globals__.setdefault(name, value)
     received_stamps.update(stamps)
+
+
+# ---- Telling whether a global has changed ----
+
+
+class Stamper(pickle.Pickler):
+    """Stops at modules, classes and functions."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is str or not isinstance(value, (type, types.FunctionType, types.ModuleType)):
+            return NotImplemented
+        code = value.__code__ if isinstance(value, types.FunctionType) else None
+        return str, (f"{id(value)} {value.__name__} {hash(code)}",)
+
+
+def stamp(value: Any) -> object:
+    """Equal for as long as a global is neither assigned nor changed; None if that is unknown."""
+    try:
+        parts: list[Any] = [value]
+        if isinstance(value, types.FunctionType):
+            parts += value.__defaults__, value.__kwdefaults__, vars(value)
+            parts += (cell.cell_contents for cell in value.__closure__ or ())
+        elif isinstance(value, type):
+            parts += ((name, stamp_member(member)) for name, member in vars(value).items())
+        file = io.BytesIO()
+        Stamper(file, 5, buffer_callback=lambda buffer: None).dump(parts)
+        return id(value), hash(file.getvalue())
+    except Exception:
+        return None
+
+
+def stamp_member(member: object) -> object:
+    return member if isinstance(member, type) else stamp(member) or id(member)
 
 
 # ---- Code for another version of Python ----

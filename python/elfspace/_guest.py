@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any
+    from typing import Any, Iterator
 
 # These are set by the native code.
 sources: dict[str, str]
@@ -98,13 +98,25 @@ def describe(error: BaseException, trace: Any) -> tuple[bytes, ...]:
         message = "<str() failed>"
     while trace and trace.tb_frame.f_code.co_filename.startswith("<elfspace>/"):
         trace = trace.tb_next
-    try:
-        import traceback
+    report = f"{name}: {message}\n"
+    # More interrupts may follow, and one that strikes an import can leave its lock held.
+    if kind is KeyboardInterrupt and "traceback" not in sys.modules:
+        report = "Traceback (most recent call last):\n" + "".join(places(trace)) + report
+    else:
+        try:
+            import traceback
 
-        report = "".join(traceback.format_exception(kind, error, trace))
-    except ImportError:  # sys.path may be empty
-        report = f"{name}: {message}\n"
+            report = "".join(traceback.format_exception(kind, error, trace))
+        except ImportError:
+            pass  # sys.path may be empty
     return tuple(text.encode("utf-8", "backslashreplace") for text in (name, message, report))
+
+
+def places(trace: Any) -> Iterator[str]:
+    while trace:
+        code = trace.tb_frame.f_code
+        yield f'  File "{code.co_filename}", line {trace.tb_lineno}, in {code.co_name}\n'
+        trace = trace.tb_next
 
 
 def notice_interrupt() -> None:
@@ -112,10 +124,10 @@ def notice_interrupt() -> None:
 
 
 def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
+    for name in ("stdout", "stderr"):
         try:
-            stream.flush()
-        except (AttributeError, OSError, ValueError):
+            getattr(sys, name).flush()
+        except Exception:
             pass  # it is absent, broken or closed; the code that writes to it finds out
 
 

@@ -252,7 +252,7 @@ def flush_output() -> None:
     """Keeps what the host has printed ahead of what the guest will."""
     try:
         sys.stdout.flush()
-    except (AttributeError, OSError, RuntimeError, ValueError):
+    except Exception:
         pass  # it is absent, broken, in use or closed; the code that writes to it finds out
 
 

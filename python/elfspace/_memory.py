@@ -83,7 +83,7 @@ class Loans:
 
     def reduce_view(self, view: memoryview, may_write: bool) -> Any:
         memory = view if view.c_contiguous else view.tobytes()
-        return make_view, (self.lend(memory, may_write), view.format, view.shape)
+        return make_view, (self.lend(memory, may_write), native_format(view), view.shape)
 
     def reduce_array(self, array: Any, may_write: bool) -> Any:
         if may_write and not array.flags.writeable:
@@ -126,6 +126,18 @@ def writable_view(value: Any) -> memoryview:
     return view
 
 
+def native_format(view: memoryview) -> Any:
+    """The view's format as memoryview.cast() spells it. Both machines are little-endian."""
+    code: Any = view.format.lstrip("@=<")
+    is_known = code in set("?cbBhHiIlLqQnNfdP")
+    if is_known and memoryview(bytes(8)).cast(code).itemsize == view.itemsize:
+        return code
+    raise ValueError(
+        f"a memoryview of the format {view.format!r} cannot be made again on the other side; "
+        "send a numpy array, or a view of its bytes"
+    )
+
+
 def is_flat(array: Any) -> bool:
     """Whether the array's bytes are all there is to its items."""
     return not array.dtype.hasobject
@@ -133,14 +145,12 @@ def is_flat(array: Any) -> bool:
 
 def make_view(memory: Any, item_format: Any, shape: tuple[int, ...]) -> memoryview:
     view = memoryview(memory)
-    try:
-        return view.cast(item_format, shape)
-    except (TypeError, ValueError):  # it is empty, or of a format that memoryview cannot read
-        return view
+    return view.cast(item_format, shape) if view.nbytes else view
 
 
 def make_array(memory: Any, dtype: Any, shape: Any, strides: Any, offset: int) -> Any:
-    return __import__("numpy").ndarray(shape, dtype, memory, offset, strides if len(memory) else None)
+    numpy = __import__("numpy")
+    return numpy.ndarray(shape, dtype, memory, offset, strides if len(memory) else None)
 
 
 def make_tensor(memory: Any, dtype: str, shape: Any, strides: Any) -> Any:

@@ -7,9 +7,10 @@ import importlib.machinery
 import itertools
 import marshal
 import sys
-import threading  # noqa: F401 (it takes the thread that first imports it for the main one)
+import threading  # now, as it takes the thread that first imports it for the main one
 import types
 
+from ._errors import pack
 from ._guest import describe, flush_output, main_globals, resolve
 from ._wire import PLAIN_TYPES, Channel, bytecode_tag, dumps_plain, kept
 
@@ -21,7 +22,16 @@ channel = Channel(is_host=False)
 keys = itertools.count()
 
 
+class CallingThread(threading._DummyThread):
+    """A thread of the host's. Python would make it a daemon, and so too the threads it starts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._daemonic = False
+
+
 def connect() -> Callable[..., list[Any]]:
+    setattr(threading, "_DummyThread", CallingThread)
     return serve
 
 
@@ -48,8 +58,6 @@ def serve(*request: Any) -> list[Any]:
             return dumps_plain((True, result))
         return channel.dumps((True, result), "the result")
     except BaseException as error:
-        from ._errors import pack
-
         return dumps_plain((False, pack(error, describe(error, error.__traceback__), channel)))
     finally:
         flush_output()

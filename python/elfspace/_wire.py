@@ -6,6 +6,7 @@ that holds only built-in values is marshalled instead, which is several times qu
 
 from __future__ import annotations
 
+import functools
 import importlib
 import io
 import marshal
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any, Sequence
 
 PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
+CACHED_FUNCTION = type(functools.lru_cache(len))
 PICKLE_START = pickle.PROTO[0]
 
 # This package has one name in the host and another in a guest.
@@ -34,7 +36,7 @@ def bytecode_tag() -> str:
     return str(sys.modules["_frozen_importlib_external"].MAGIC_NUMBER.hex())
 
 
-def dumps_plain(value: object) -> list[Any]:
+def dumps_plain(value: Any) -> list[Any]:
     try:
         return [marshal.dumps(value, 4)]  # a format that every supported version reads
     except ValueError:  # a string of 2 GiB or more
@@ -47,7 +49,7 @@ def is_importable(value: Any) -> bool:
     if module == "__main__" or not isinstance(module, str):
         return False
     found = sys.modules.get(module)
-    for part in value.__qualname__.split("."):
+    for part in getattr(value, "__qualname__", "").split("."):
         found = getattr(found, part, None)
     if found is not value:
         return False
@@ -117,6 +119,10 @@ class Pickler(pickle.Pickler):
             from ._definitions import reduce_definition
 
             return reduce_definition(value, self)
+        if kind is CACHED_FUNCTION and not is_importable(value):
+            from ._definitions import reduce_cached_function
+
+            return reduce_cached_function(value)
         if issubclass(kind, Kept):
             if value._channel is not self.channel:
                 raise ValueError("the handle belongs to another interpreter")

@@ -2,6 +2,7 @@
 #include "api/calls.h"
 #include "api/errors.h"
 #include "api/stand_ins.h"
+#include "base/grace.h"
 #include "host/glibc.h"
 #include "loader/address_index.h"
 #include "loader/namespace.h"
@@ -46,8 +47,26 @@ int guest_dlclose(const Caller& caller, void* handle) {
   return close_handle(handle, caller.module);
 }
 
-int guest_dladdr(const void* address, Dl_info* info) {
-  return describe_address(address, info, nullptr, 0);
+// To the guest a thunk is the function that it stands for, and a way to find libc.
+const void* see_through_thunk(const Caller& caller, const void* address) {
+  const ReadGuard guard;
+  for (const loader::Module* module : caller.module->space.modules) {
+    if (module->copy == nullptr) continue;
+    const uintptr_t original = module->copy->thunks.original_of(address_of(address));
+    if (original != 0) return to_pointer(original);
+  }
+  return nullptr;
+}
+
+int guest_dladdr1(const Caller& caller, const void* address, Dl_info* info, void** extra,
+                  int flags) {
+  if (const int found = describe_address(address, info, extra, flags)) return found;
+  const void* original = see_through_thunk(caller, address);
+  return original != nullptr ? describe_address(original, info, extra, flags) : 0;
+}
+
+int guest_dladdr(const Caller& caller, const void* address, Dl_info* info) {
+  return guest_dladdr1(caller, address, info, nullptr, 0);
 }
 
 }  // namespace
@@ -61,7 +80,7 @@ void add_guest_dl(std::vector<StandIn>& all) {
                             stand_in("dlclose", guest_dlclose),
                             stand_in("dlerror", take_error),
                             stand_in("dladdr", guest_dladdr),
-                            stand_in("dladdr1", describe_address),
+                            stand_in("dladdr1", guest_dladdr1),
                             stand_in("dlinfo", answer_request),
                             stand_in("dl_iterate_phdr", loader::iterate_objects),
                             stand_in("_dl_find_object", loader::find_object),

@@ -10,6 +10,7 @@ std::vector<StandIn> stand_ins() {
   add_guest_threads(all);
   add_guest_exceptions(all);
   add_guest_exit(all);
+  add_guest_callbacks(all);
   add_guest_backtrace(all);
   return all;
 }

@@ -17,6 +17,7 @@ void add_guest_dl(std::vector<StandIn>& all);
 void add_guest_threads(std::vector<StandIn>& all);
 void add_guest_exceptions(std::vector<StandIn>& all);
 void add_guest_exit(std::vector<StandIn>& all);
+void add_guest_callbacks(std::vector<StandIn>& all);
 void add_guest_backtrace(std::vector<StandIn>& all);
 
 // Goes by the function's first parameter to tell whether it needs a thunk.

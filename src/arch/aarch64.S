@@ -122,12 +122,11 @@ internal elfspace_tlsdesc_dynamic
         cbz x1, 2f
         add x0, x1, w0, uxtw
 1:      sub x0, x0, x4
-        .cfi_remember_state
         restore x3, x4
         restore x1, x2
         ret
 
-        .cfi_restore_state
+        .cfi_adjust_cfa_offset 32
 2:      enter
         call_keeping_registers elfspace_tls_make_block
         leave

@@ -122,12 +122,11 @@ internal elfspace_tlsdesc_dynamic
         mov 8(%rax), %eax
         add %rdi, %rax
 1:      sub %fs:0, %rax
-        .cfi_remember_state
         restore %rdi
         restore %rsi
         ret
 
-        .cfi_restore_state
+        .cfi_adjust_cfa_offset 16
 2:      save %r11
         mov 8(%rax), %rdi
         lea elfspace_tls_make_block(%rip), %r11

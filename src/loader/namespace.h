@@ -44,6 +44,9 @@ struct Namespace : std::enable_shared_from_this<Namespace>, Pinned {
   size_t retainers = 0;
   bool kept_for_ever = false;
   bool ended = false;
+  // Set by a close while an exception is thrown or caught. Exceptions then delay finalisers too, as
+  // a handler may yet read the guest's statics. Not always, since a static may be what keeps one.
+  bool closed_amid_exception = false;
   size_t threads = 0;
   std::vector<ForeignHandle> foreign_handles;
 
@@ -51,7 +54,8 @@ struct Namespace : std::enable_shared_from_this<Namespace>, Pinned {
   Owner closer;             // who is running its own thread_local destructors at the end
   uint64_t generation = 0;  // counts changes to `modules`
 
-  size_t module_count = 0;       // `modules`, and those gone but not yet freed
+  // `modules`, and those gone but not yet freed. A load reads it unlocked, for its limit.
+  std::atomic<size_t> module_count{0};
   std::vector<Module*> scratch;  // twice that many, so that closing need not allocate
   Module* doomed = nullptr;      // gone, but pinned; linked by `next_in_batch`
   bool awaits_release = false;   // some library stays only for a Hold

@@ -11,9 +11,10 @@ namespace elfspace::loader {
 namespace {
 
 // Others, such as the NSS modules, are known by their use of GLIBC_PRIVATE.
-constexpr std::array<std::string_view, 10> glibc_names{
-    "libc.so.6",    "libm.so.6",   arch::dynamic_linker, "libpthread.so.0", "libdl.so.2",
-    "libutil.so.1", "libanl.so.1", "librt.so.1",         "libresolv.so.2",  "libmvec.so.1"};
+constexpr std::array<std::string_view, 11> glibc_names{
+    "libc.so.6",      "libm.so.6",    arch::dynamic_linker, "libpthread.so.0",
+    "libdl.so.2",     "libutil.so.1", "libanl.so.1",        "librt.so.1",
+    "libresolv.so.2", "libmvec.so.1", "linux-vdso.so.1"};
 
 // The host may be running on an older libstdc++ of its own, which cannot stand in for the system's.
 bool host_libstdcxx_covers(const elf::Object& other) {

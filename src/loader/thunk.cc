@@ -66,6 +66,14 @@ Thunks::~Thunks() {
   while (first_ != nullptr) deallocate(std::exchange(first_, first_->next));
 }
 
+uintptr_t Thunks::original_of(uintptr_t thunk) const {
+  const StateLock lock;
+  for (const Caller* caller = first_; caller != nullptr; caller = caller->next) {
+    if (address_of(caller) - page_size() == thunk) return caller->original;
+  }
+  return 0;
+}
+
 Result<uintptr_t> Thunks::get(uintptr_t function, Module& module, uintptr_t original) {
   const StateLock lock;
   Caller* caller = first_;

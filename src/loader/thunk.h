@@ -26,6 +26,8 @@ class Thunks : Pinned {
   // The address of the thunk for these, the same each time. `function` takes a `const Caller&` and
   // at most four integers or pointers.
   Result<uintptr_t> get(uintptr_t function, Module& module, uintptr_t original);
+  // What the thunk at this address stands for, or 0 if it is none of these.
+  [[nodiscard]] uintptr_t original_of(uintptr_t thunk) const;
 
  private:
   Caller* first_ = nullptr;

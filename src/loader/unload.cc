@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <exception>
 
 #include "base/grace.h"
 #include "host/environment.h"
@@ -50,6 +51,7 @@ void mark_from(Namespace& space, auto is_root) {
 // ---- Finalising ----
 
 bool is_held_alive(const Module& module) {
+  if (module.space.closed_amid_exception && module.held(Hold::exception) != 0) return true;
   return module.held(Hold::opening) + module.held(Hold::destructor) + module.held(Hold::link) != 0;
 }
 
@@ -309,6 +311,8 @@ bool close(Handle& handle, Module* caller) {
   std::shared_ptr<Namespace> space;
   Cause cause = Cause::release;
   const Module* closed = nullptr;
+  const bool amid_exception =
+      std::uncaught_exceptions() != 0 || std::current_exception() != nullptr;
   {
     const StateLock lock;
     if (handle.space == nullptr || handle.opened_outside + handle.opened_inside == 0) return false;
@@ -324,6 +328,7 @@ bool close(Handle& handle, Module* caller) {
     }
     if (cause == Cause::release && handle.opened_outside + handle.opened_inside != 0) return true;
     closed = handle.module;
+    space->closed_amid_exception |= amid_exception;
   }
   tls::bury_lost_threads();
   collect(*space, cause, closed);

@@ -21,8 +21,8 @@ namespace {
 
 // ---- Signals ----
 //
-// A guest is told that setting a handler has worked. If it is in a call, and so we know which
-// guest it is, the handler is noted in its Signals.
+// A guest is told that setting a handler has worked. If the thread tells which guest it is, the
+// handler is noted in its Signals.
 
 std::atomic<pid_t> host_process;
 
@@ -30,7 +30,21 @@ std::atomic<pid_t> host_process;
 // multiprocessing's workers handle their signals.
 bool in_guests_child() { return getpid() != host_process; }
 
-Signals* own_signals() { return in_guests_child() ? nullptr : Call::signals(); }
+std::shared_ptr<Signals> own_signals() {
+  if (in_guests_child()) return nullptr;
+  Signals* of_call = Call::signals();  // which the call keeps alive
+  return of_call ? std::shared_ptr<Signals>{std::shared_ptr<void>{}, of_call}
+                 : Runtime::signals_of_this_thread();
+}
+
+// A timer of processor time would send its signal to the host.
+bool would_end_host(int which, const itimerval* next) {
+  if (which == ITIMER_REAL || !next || !timerisset(&next->it_value) || in_guests_child())
+    return false;
+  struct sigaction hosts{};
+  sigaction(which == ITIMER_PROF ? SIGPROF : SIGVTALRM, nullptr, &hosts);
+  return hosts.sa_handler == SIG_DFL;
+}
 
 int guest_sigaction(int number, const struct sigaction* action, struct sigaction* previous) {
   if (in_guests_child()) return sigaction(number, action, previous);
@@ -40,7 +54,7 @@ int guest_sigaction(int number, const struct sigaction* action, struct sigaction
     return -1;
   }
   struct sigaction noted{};
-  if (Signals* signals = own_signals()) {
+  if (const auto signals = own_signals()) {
     noted.sa_handler = signals->handler(number);
     // We have no siginfo_t or context to give.
     if (action)
@@ -58,7 +72,7 @@ sighandler_t guest_signal(int number, sighandler_t handler) {
 }
 
 int guest_raise(int number) {
-  const Signals* signals = own_signals();
+  const auto signals = own_signals();
   return signals && number > 0 && number < NSIG && signals->deliver(number) ? 0 : raise(number);
 }
 
@@ -72,7 +86,7 @@ timeval to_timeval(Signals::Duration time) {
 }
 
 int guest_getitimer(int which, itimerval* current) {
-  Signals* signals = own_signals();
+  const auto signals = own_signals();
   if (!signals || which != ITIMER_REAL) return getitimer(which, current);
   const Signals::Alarm alarm = signals->exchange_alarm(nullptr);
   *current = {to_timeval(alarm.interval), to_timeval(alarm.delay)};
@@ -80,7 +94,11 @@ int guest_getitimer(int which, itimerval* current) {
 }
 
 int guest_setitimer(int which, const itimerval* next, itimerval* previous) noexcept {
-  Signals* signals = own_signals();
+  if (would_end_host(which, next)) {
+    errno = ENOTSUP;
+    return -1;
+  }
+  const auto signals = own_signals();
   if (!signals || which != ITIMER_REAL) return setitimer(which, next, previous);
   Signals::Alarm alarm;
   if (next) alarm = {from_timeval(next->it_value), from_timeval(next->it_interval)};

@@ -139,6 +139,21 @@ void Runtime::interrupt(std::thread::id thread) {
   if (interrupt_calls(false)) Call::try_service(*this, [&] { interrupt_calls(true); });
 }
 
+std::shared_ptr<Signals> Runtime::signals_of_this_thread() {
+  std::unique_lock registry_lock{registry()->mutex};
+  const auto runtimes = registry()->runtimes;
+  registry_lock.unlock();
+  for (const std::weak_ptr<Runtime>& entry : runtimes) {
+    const std::shared_ptr<Runtime> runtime = entry.lock();
+    if (!runtime) continue;
+    const std::lock_guard lock{runtime->mutex_};
+    if (runtime->state_ <= State::kClosing && runtime->api().PyGILState_GetThisThreadState()) {
+      return {runtime, &runtime->signals_};
+    }
+  }
+  return nullptr;
+}
+
 void Runtime::ring_alarm() {
   const std::lock_guard lock{mutex_};
   for (Call* call : calls_) {

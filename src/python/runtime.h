@@ -54,6 +54,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   // non-daemon threads, until `give_up` says otherwise, but not for calls that are still running.
   static void close_all(const std::function<bool()>& give_up = {});
 
+  // Of the open interpreter that has a state for this thread, such as the one that started it.
+  static std::shared_ptr<Signals> signals_of_this_thread();
+
  private:
   friend Call;
   enum class State { kOpen, kClosing, kFinalizing, kLending, kEnded };

@@ -113,3 +113,29 @@ def test_bad_requests_get_clear_errors(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(BuildError, match="no-such-compiler"):
         build_extension_from_source("a", "", build_dir=tmp_path)
+
+
+def test_a_searched_archive_or_a_header_that_takes_anothers_place_rebuilds(tmp_path):
+    def archive(value):
+        (tmp_path / "part.c").write_text(f"int part(void) {{ return {value}; }}")
+        subprocess.check_call(["cc", "-fPIC", "-c", "part.c"], cwd=tmp_path)
+        subprocess.check_call(["ar", "rc", "libpart.a", "part.o"], cwd=tmp_path)
+
+    def value():
+        prelude = "#include <base.h>\nint part(void);"
+        return build_extension_from_source(
+            "searched",
+            extension("searched", "PyLong_FromLong(BASE + part())", prelude),
+            language="c",
+            flags=[f"-I{tmp_path}/first", "-I", str(tmp_path), f"-L{tmp_path}", "-lpart"],
+            build_dir=tmp_path,
+        ).value()
+
+    (tmp_path / "base.h").write_text("#define BASE 10")
+    archive(1)
+    assert value() == 11
+    archive(2)
+    assert value() == 12
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first/base.h").write_text("#define BASE 20")
+    assert value() == 22

@@ -258,3 +258,32 @@ def test_a_guest_can_have_guests(fresh):
             return inner.call(lambda: id(None))
 
     assert fresh.call(nest) not in (id(None), fresh.eval("id(None)"))
+
+
+def test_what_a_guest_does_to_any_kind_of_global_stands_until_the_hosts_changes(script):
+    script("""
+        import collections, functools, elfspace
+        counts = collections.defaultdict(lambda: 0)
+        class Config:
+            value = None
+        def backend():
+            return "default"
+
+        def tune():
+            global backend
+            Config.value, backend = 42, lambda: "tuned"
+        def look():
+            counts["looks"] += 1
+            return counts["looks"], Config.value, backend()
+
+        @functools.lru_cache(None)
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        with elfspace.Interpreter() as guest:
+            guest.call(tune)
+            assert [guest.call(look) for _ in range(2)] == [(1, 42, "tuned"), (2, 42, "tuned")]
+            counts["looks"], Config.value, backend = 10, 7, lambda: "new"
+            assert guest.call(look) == (11, 7, "new")
+            assert guest.call(fibonacci, 80) == guest.call(lambda: fibonacci(80)) == fibonacci(80)
+    """)

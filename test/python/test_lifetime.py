@@ -188,3 +188,19 @@ def test_a_python_that_cannot_start_does_not_end_the_host(tmp_path, monkeypatch,
     monkeypatch.setenv("PYTHONHOME", os.fspath(tmp_path))
     with pytest.raises(InterpreterError, match="cannot start"):
         Interpreter()
+
+
+@pytest.mark.parametrize("damage", ["del sys.stdout", "sys.stdout = Broken()"])
+def test_closing_does_not_depend_on_the_guests_stdout(damage):
+    guest = Interpreter()
+    guest.exec("import sys\nclass Broken:\n    def flush(self): raise NotImplementedError")
+    guest.exec(damage)
+    assert guest.eval("1") == 1
+    guest.close(60)
+
+
+def test_close_waits_for_a_thread_started_from_any_caller(capfd):
+    with Interpreter() as guest:
+        source = "import threading; threading.Timer(0.2, print, ['finished']).start()"
+        in_thread(guest.exec, source).result()
+    assert capfd.readouterr() == ("finished\n", "")

@@ -1,6 +1,7 @@
 """Memory that crosses without a copy."""
 
 import array
+import ctypes
 import gc
 import mmap
 import random
@@ -122,3 +123,10 @@ def test_an_array_passes_from_one_guest_to_another(fresh):
     with Interpreter() as source:
         holder = fresh.create(list, [source.call(np.arange, 4)])
     assert fresh.call(lambda items: items[0].tolist(), holder) == [0, 1, 2, 3]
+
+
+def test_a_view_keeps_its_format_or_is_refused(guest):
+    doubles = memoryview((ctypes.c_double * 2)(1.5, 2.5))
+    assert guest.call(lambda view: view.tolist(), doubles) == [1.5, 2.5]
+    with pytest.raises(TransferError, match="format '>d'"):
+        guest.call(len, memoryview(np.ones(2, ">f8")))

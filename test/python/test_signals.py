@@ -185,3 +185,48 @@ def test_a_guests_locale_is_its_own(guest, fresh):
         fresh.call(locale.setlocale, locale.LC_ALL, "no_SUCH")
     fresh.call(locale.setlocale, locale.LC_ALL, before[0])
     assert fresh.call(locale.setlocale, locale.LC_ALL) == before[0]
+
+
+def test_signals_that_a_guests_threads_and_timers_ask_for_do_not_end_the_host(script):
+    script("""
+        import signal, threading, time, elfspace
+
+        def work():
+            seen = []
+            for number in signal.SIGALRM, signal.SIGUSR1, signal.SIGPROF:
+                signal.signal(number, lambda number, _: seen.append(number))
+            threading.Thread(target=signal.raise_signal, args=[signal.SIGUSR1]).start()
+            threading.Thread(target=signal.setitimer, args=[signal.ITIMER_REAL, 0.01]).start()
+            while len(seen) < 2:
+                time.sleep(0.01)
+            try:
+                signal.setitimer(signal.ITIMER_PROF, 0.001)
+            except signal.ItimerError:
+                return sorted(seen)
+        assert elfspace.Interpreter().call(work) == [signal.SIGUSR1, signal.SIGALRM]
+    """)
+
+
+def test_a_storm_of_interrupts_leaves_a_new_interpreter_usable(script):
+    script("""
+        import threading, time, elfspace
+
+        def repeat(action, *args):
+            while time.monotonic() < end:
+                try:
+                    action(*args)
+                except KeyboardInterrupt:
+                    pass
+
+        for _ in range(3):
+            with elfspace.Interpreter() as guest:
+                end = time.monotonic() + 0.15
+                jobs = (guest.interrupt,), (guest.call, sum, [1, 2])
+                threads = [threading.Thread(target=repeat, args=job) for job in jobs]
+                for thread in threads:
+                    thread.start()
+                repeat(*jobs[1])
+                for thread in threads:
+                    thread.join()
+                assert guest.call("json:dumps", 1) == "1"
+    """)
