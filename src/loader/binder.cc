@@ -42,7 +42,7 @@ Binder::Binder(const Scope& scope, std::span<Module* const> fresh, bool lazy,
 // All that look_up() depends on, besides the host's initial objects, which never change. Options
 // and unique symbols are applied afterwards, on every load. Empty if a file might change unnoticed.
 std::vector<uint64_t> Binder::plan_key() const {
-  std::vector<uint64_t> key{scope_.size(), fresh_.size(), lazy_};
+  std::vector<uint64_t> key{scope_.size(), fresh_.size(), lazy_, fresh_.front()->deep_bind};
   for (const Module* module : scope_) {
     key.push_back(address_of(module->provider.host));
     if (module->provider.host != nullptr) continue;
@@ -61,7 +61,7 @@ std::vector<uint64_t> Binder::plan_key() const {
 Result<reloc::Remainder> Binder::relocate(size_t number, reloc::Target& target) {
   referrer_ = fresh_[number];
   own_position_ = positions_.at(&referrer_->provider);
-  symbolic_ = referrer_->object().is_symbolic();
+  symbolic_ = referrer_->looks_in_itself_first();
   if (replayed_ != nullptr) {
     replaying_ = &replayed_->libraries[number];
     next_replayed_ = 0;

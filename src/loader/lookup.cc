@@ -38,7 +38,7 @@ bool walk_scopes(Module& referrer, auto visit) {
     }
     return false;
   };
-  if (referrer.object().is_symbolic() && visit(referrer)) return true;
+  if (referrer.looks_in_itself_first() && visit(referrer)) return true;
   if (const Scope* scope = referrer.load_scope.load()) return walk(*scope);
   if (referrer.deep_bind && walk(first_root_of(referrer).scope())) return true;
   if (walk(referrer.space.global_scope)) return true;

@@ -107,9 +107,7 @@ bool Module::keeps(const Module& other) const {
 void Module::add_binding(Module& other) {
   const StateLock lock;
   if (keeps(other)) return;
-  newest_binding.store(new Binding{&other, newest_binding.load(), !nodelete && !other.nodelete});
-  // A load that may yet fail leaves older libraries as they are.
-  if (nodelete && state.load() == other.state.load()) other.nodelete = true;
+  newest_binding.store(new Binding{&other, newest_binding.load(), !other.nodelete});
 }
 
 }  // namespace elfspace::loader

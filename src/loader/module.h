@@ -90,7 +90,7 @@ struct Module final : Holdable, Pinned {
   struct Binding {
     Module* module;
     const Binding* older;
-    bool orders;  // their finalisers; as in glibc, not if either of them is NODELETE
+    bool orders;  // their finalisers; as in glibc, not if that library is NODELETE
   };
 
   explicit Module(Namespace& owner);
@@ -104,6 +104,8 @@ struct Module final : Holdable, Pinned {
   // Of a private copy: its program headers, within its image if a segment holds them.
   [[nodiscard]] std::span<const Elf64_Phdr> loaded_headers() const;
   [[nodiscard]] bool is_shared() const;
+  // As in glibc, RTLD_DEEPBIND overrules DT_SYMBOLIC.
+  [[nodiscard]] bool looks_in_itself_first() const { return object().is_symbolic() && !deep_bind; }
   [[nodiscard]] bool answers_to(std::string_view name) const;
   [[nodiscard]] bool needs(const Module& other) const;
   [[nodiscard]] bool is_visible_to(const Module* referrer) const;

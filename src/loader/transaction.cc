@@ -252,9 +252,6 @@ void Transaction::publish_modules() {
     Module& module = *owned.release();
     module.load_scope.store(nullptr);
     module.state.store(Module::State::live);
-    for (const auto* bound = module.newest_binding.load(); bound != nullptr; bound = bound->older) {
-      bound->module->nodelete |= !bound->orders;
-    }
     link_map& map = module.handle->map;
     if (const Module* last = space_.modules.last()) {
       map.l_prev = &last->handle->map;

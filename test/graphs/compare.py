@@ -6,6 +6,7 @@ glibc warns on standard error about ifuncs in a cycle.
 
 import argparse
 import difflib
+import itertools
 import shlex
 import shutil
 import subprocess
@@ -46,6 +47,7 @@ def observe(command, graph, folder):
 
 
 def agrees(seed, options):
+    """None if glibc crashes, as it does on the odd library that a linker has got wrong."""
     graph = Graph(seed)
     folder = Path(f"graph-{seed}")
     shutil.rmtree(folder, ignore_errors=True)
@@ -53,6 +55,9 @@ def agrees(seed, options):
     build(graph, folder, options.cc)
     expected, actual = (observe([*options.run, driver.resolve()], graph, folder)
                         for driver in (options.glibc, options.elfspace))
+    if expected[-1].startswith("status -"):
+        print(f"{folder} crashes glibc, so another takes its place")
+        return None
     if expected == actual and expected[-1] == "status 0":
         shutil.rmtree(folder)
         return True
@@ -70,10 +75,11 @@ def main():
     parser.add_argument("glibc", type=Path)
     parser.add_argument("elfspace", type=Path)
     options = parser.parse_args()
-    seeds = range(options.first, options.first + options.count)
-    agreed = sum(agrees(seed, options) for seed in seeds)
-    print(f"{agreed} of {len(seeds)} graphs agree")
-    return agreed != len(seeds)
+    seeds = range(options.first, options.first + 2 * options.count)
+    verdicts = (agrees(seed, options) for seed in seeds)
+    agreed = sum(itertools.islice((each for each in verdicts if each is not None), options.count))
+    print(f"{agreed} of {options.count} graphs agree")
+    return agreed != options.count
 
 
 if __name__ == "__main__":

@@ -10,11 +10,44 @@
 
 static void* slots[64];
 
+/* When glibc unloads anything, each library that stays and was never opened itself gets a scope of
+ * just its direct dependencies, and keeps that if it is opened later. So those are left alone. */
+enum State { kNeverOpened, kOpened, kCutShort };
+static enum State states[10];
+
+static int number_of(const char* path) {
+  const char* name = strrchr(path, '/');
+  return name && strlen(name) == strlen("/lib0.so") ? name[4] - '0' : -1;
+}
+
+static int note_loaded(struct dl_phdr_info* info, size_t size, void* bits) {
+  (void)size;
+  if (number_of(info->dlpi_name) >= 0) *(unsigned*)bits |= 1U << number_of(info->dlpi_name);
+  return 0;
+}
+
+static void close_slot(int slot) {
+  unsigned before = 0;
+  unsigned after = 0;
+  DL(dl_iterate_phdr)(note_loaded, &before);
+  must_close(slots[slot]);
+  DL(dl_iterate_phdr)(note_loaded, &after);
+  for (int i = 0; i < 10 && before != after; ++i) {
+    if (!(after >> i & 1)) {
+      states[i] = kNeverOpened;
+    } else if (states[i] == kNeverOpened) {
+      states[i] = kCutShort;
+    }
+  }
+}
+
 static void open_slot(int slot, const char* path, int flags) {
+  if (states[number_of(path)] == kCutShort) return;
   slots[slot] =
       slot == 0 ? DL(dlopen)(path, flags | RTLD_GLOBAL) : open_beside(slots[0], path, flags);
   puts(slots[slot] ? "opened" : "refused");
   if (!slots[0]) exit(0);
+  if (slots[slot]) states[number_of(path)] = kOpened;
 }
 
 static void show(void* handle, const char* verb, const char* name, const char* version) {
@@ -40,7 +73,7 @@ int main(void) {
     } else if (!slots[slot]) {
       puts("not open");
     } else if (strcmp(verb, "close") == 0) {
-      must_close(slots[slot]);
+      close_slot(slot);
     } else {
       show(slots[slot], verb, name, detail);
     }

@@ -55,7 +55,7 @@ words.update(
     clang=["clang"],
     clangxx=["clang++", "-std=c++20"],
     fixtures=[fixtures],
-    graphs=[lit_config.params.get("graphs", "30")],
+    graphs=[lit_config.params.get("graphs", "50")],
     headers=headers,
     can_rewrite_tls=["true" if config.machine == "x86_64" else "false"],
     traditional_tls=["-mtls-dialect=trad"] if config.machine == "aarch64" else [],
