@@ -258,7 +258,7 @@ Definition Binder::settle(Choice choice) {
                                 ? entry->second
                                 : new_unique_.try_emplace(name, definition).first->second;
   Module& definer = *chosen.provider->module;
-  if (definer.state.load() == Module::State::loading) definer.nodelete = true;
+  if (definer.state.load() == Module::State::loading) definer.has_unique_symbol = true;
   referrer_->add_binding(definer);
   return chosen;
 }

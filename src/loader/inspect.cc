@@ -15,7 +15,7 @@ uint32_t own_holds(const Module& module) {
   const auto flag = [](bool set, uint32_t bit) { return set ? bit : 0; };
   return flag(module.handle->opened_outside != 0, ELFSPACE_HELD_BY_HANDLE) |
          flag(module.handle->opened_inside != 0 && !space.ended, ELFSPACE_HELD_BY_GUEST_HANDLE) |
-         flag(module.nodelete && !space.ended, ELFSPACE_HELD_BY_NODELETE) |
+         flag(module.stays_to_the_end() && !space.ended, ELFSPACE_HELD_BY_NODELETE) |
          flag(module.held(Hold::thread) + module.held(Hold::key_destructor) != 0 ||
                   waits_for_threads,
               ELFSPACE_HELD_BY_THREAD) |

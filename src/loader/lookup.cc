@@ -60,7 +60,7 @@ Definition agree_on_unique(Definition definition) {
     return entry->second;
   if (module.state.load() == Module::State::live) {
     known.emplace(name_of(definition), definition);
-    module.nodelete = true;
+    module.has_unique_symbol = true;
   }
   return definition;
 }

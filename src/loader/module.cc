@@ -107,7 +107,7 @@ bool Module::keeps(const Module& other) const {
 void Module::add_binding(Module& other) {
   const StateLock lock;
   if (keeps(other)) return;
-  newest_binding.store(new Binding{&other, newest_binding.load(), !other.nodelete});
+  newest_binding.store(new Binding{&other, newest_binding.load(), !other.stays_to_the_end()});
 }
 
 }  // namespace elfspace::loader

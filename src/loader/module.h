@@ -90,7 +90,7 @@ struct Module final : Holdable, Pinned {
   struct Binding {
     Module* module;
     const Binding* older;
-    bool orders;  // their finalisers; as in glibc, not if that library is NODELETE
+    bool orders;  // their finalisers; as in glibc, not if that one stays to the end
   };
 
   explicit Module(Namespace& owner);
@@ -106,6 +106,7 @@ struct Module final : Holdable, Pinned {
   [[nodiscard]] bool is_shared() const;
   // As in glibc, RTLD_DEEPBIND overrules DT_SYMBOLIC.
   [[nodiscard]] bool looks_in_itself_first() const { return object().is_symbolic() && !deep_bind; }
+  [[nodiscard]] bool stays_to_the_end() const { return nodelete || has_unique_symbol; }
   [[nodiscard]] bool answers_to(std::string_view name) const;
   [[nodiscard]] bool needs(const Module& other) const;
   [[nodiscard]] bool is_visible_to(const Module* referrer) const;
@@ -146,7 +147,9 @@ struct Module final : Holdable, Pinned {
   // Once it has been opened itself: its scope, with each library before those that it needs.
   std::vector<Module*> dependency_order;
   std::array<size_t, hold_kinds> holds{};
-  bool nodelete = false;  // until the namespace ends
+  // Either keeps it until the namespace ends.
+  bool nodelete = false;
+  bool has_unique_symbol = false;
   Construction construction = Construction::pending;
   Owner worker;            // runs its constructors or finalisers
   bool is_chosen = false;  // for the batch of finalisers being sorted

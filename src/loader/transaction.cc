@@ -223,7 +223,8 @@ Module& Transaction::commit() {
   const StateLock lock;
   has_addresses_ = false;
   discovery_.commit_aliases();
-  for (const auto& [name, definition] : new_unique_) definition.provider->module->nodelete = true;
+  for (const auto& [name, definition] : new_unique_)
+    definition.provider->module->has_unique_symbol = true;
   space_.unique_symbols.merge(new_unique_);
   if (!added_.empty()) publish_modules();
 

@@ -60,9 +60,11 @@ bool stays_alive(const Module& module) {
   if (module.state.load() == State::finalising) return module.worker.alive();
   if (module.state.load() != State::live) return false;
   if (is_held_alive(module)) return true;
-  // A library that counts on never being unloaded has no finaliser that stops its threads.
+  // A library that counts on never being unloaded has no finaliser that stops its threads. One
+  // that the compiler happened to give a unique symbol does not count on that.
   if (space.ended) return module.nodelete && space.threads != 0;
-  return module.nodelete || module.handle->opened_outside + module.handle->opened_inside != 0;
+  return module.stays_to_the_end() ||
+         module.handle->opened_outside + module.handle->opened_inside != 0;
 }
 
 // Takes the live modules that are not marked, in the order of their finalisers.
@@ -154,7 +156,7 @@ void take_out(Module& module) {
   const link_map& map = module.handle->map;
   if (map.l_prev != nullptr) map.l_prev->l_next = map.l_next;
   if (map.l_next != nullptr) map.l_next->l_prev = map.l_prev;
-  if (module.nodelete) {
+  if (module.has_unique_symbol) {
     std::erase_if(space.unique_symbols,
                   [&](const auto& entry) { return entry.second.provider->module == &module; });
   }
