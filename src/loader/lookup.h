@@ -1,4 +1,4 @@
-// Lookups in a loaded namespace: dlsym() and lazy calls.
+// Lookups in a loaded namespace: dlsym and lazy calls.
 //
 // They take no lock, except to record a library's first binding to one that it does not need, a
 // unique symbol, or a thunk.

@@ -82,7 +82,7 @@ Result<Value> apply_symbol_options(const Options& options, const elf::Query& que
   if (const auto entry = options.overrides.find(query.name); entry != options.overrides.end()) {
     return plain(address_of(entry->second));
   }
-  // Exporting "*" must not take from guests their own dlopen(), thread keys and the rest.
+  // Exporting "*" must not take from guests their own dlopen, thread keys and the rest.
   const SpecialName* special = SpecialNames::get().find(query);
   if ((special != nullptr && special->stand_in != 0) || !options.exports.match(query.c_name())) {
     return Value{};

@@ -1,4 +1,4 @@
-// The rules of binding, which loading, lazy calls and dlsym() have in common. In order:
+// The rules of binding, which loading, lazy calls and dlsym have in common. In order:
 //
 //   1. the namespace's overrides, and the host's symbols exported to it;
 //   2. the host's allocator, unwinder and operator new;

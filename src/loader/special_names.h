@@ -46,7 +46,7 @@ class SpecialNames : Pinned {
   [[nodiscard]] const SpecialName* find(const elf::Query& query) const;
   [[nodiscard]] const StandIn& stand_in(uint16_t number) const { return stand_ins_[number - 1]; }
 
-  // What libelfspace.so itself depends on, so that any guest can use it as under dlopen() even if
+  // What libelfspace.so itself depends on, so that any guest can use it as under dlopen even if
   // its DT_NEEDED leaves it out.
   [[nodiscard]] std::span<const Provider> runtime() const { return runtime_; }
   // The first of those, which a newer glibc has merged into one.

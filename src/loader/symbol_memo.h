@@ -1,4 +1,4 @@
-// Where dlsym() found a name in a library's own table, for later calls on any copy of that file.
+// Where dlsym found a name in a library's own table, for later calls on any copy of that file.
 //
 // One table serves the process, and takes no lock. An entry is only a hint: it names a file by a
 // number that is never reused, and its symbol's name is compared before it is believed.

@@ -1,8 +1,7 @@
 // Binding plans: which definition each symbol of a load got, for later copies to replay.
 //
-// A plan holds no address of a guest's. It is a pure function of its key, which
-// lists everything that the lookups depended on, so it cannot go stale: other inputs are another
-// key.
+// A plan holds no address of a guest's. It is a pure function of its key, which lists everything
+// that the lookups depended on, so it cannot go stale: other inputs are another key.
 #pragma once
 
 #include <cstdint>
