@@ -1,5 +1,7 @@
-// Callbacks that libc keeps without noting whose they are, so that unloading would leave them
-// dangling. Each holds its guest.
+// Ways for a guest to leave the host pointing at its code, which unloading would leave dangling.
+// Each holds the guest.
+#include <sys/mman.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -7,6 +9,7 @@
 #include <new>
 
 #include "api/stand_ins.h"
+#include "host/unwinder.h"
 #include "loader/unload.h"
 
 namespace elfspace::api {
@@ -21,6 +24,15 @@ int guest_on_exit(const Caller& caller, void (*handler)(int, void*), void* argum
     guest_at_or_caller(reinterpret_cast<const void*>(handler), caller).hold(Hold::destructor);
   }
   return result;
+}
+
+// A guest that makes a host library writable is patching itself in, and there is no telling when it
+// has taken itself out.
+int guest_mprotect(const Caller& caller, void* start, size_t size, int protection) {
+  if ((protection & PROT_WRITE) != 0 && host::is_in_host_object(start)) {
+    caller.module->hold(Hold::destructor);
+  }
+  return to_pointer<decltype(mprotect)>(caller.original)(start, size, protection);
 }
 
 // A timer that starts threads counts as one.
@@ -53,6 +65,7 @@ int guest_timer_delete(const Caller& caller, timer_t timer) {
 
 void add_guest_callbacks(std::vector<StandIn>& all) {
   all.push_back(stand_in("on_exit", guest_on_exit));
+  all.push_back(stand_in("mprotect", guest_mprotect));
   all.push_back(stand_in("timer_create", guest_timer_create));
   all.push_back(stand_in("timer_delete", guest_timer_delete));
 }

@@ -83,12 +83,8 @@ class Hooker {
 // glibc lists an object while it is still relocating it, but finds it by address only afterwards.
 bool is_relocated(const dl_phdr_info& loaded) {
   for (const Elf64_Phdr& header : headers_of(loaded)) {
-    if (header.p_type != PT_LOAD) continue;
-    struct {
-      FoundObject found;
-      std::array<uint64_t, 16> reserved;
-    } result{};
-    return glibc().find_object(to_pointer(loaded.dlpi_addr + header.p_vaddr), &result.found) == 0;
+    if (header.p_type == PT_LOAD)
+      return is_in_host_object(to_pointer(loaded.dlpi_addr + header.p_vaddr));
   }
   return false;
 }
@@ -126,6 +122,14 @@ Status hook_unwinders(const UnwinderHooks& hooks) {
   });
   if (status && complete) hooked_adds.store(adds);
   return status;
+}
+
+bool is_in_host_object(void* address) {
+  struct {
+    FoundObject found;
+    std::array<uint64_t, 16> reserved;
+  } result{};
+  return glibc().find_object != nullptr && glibc().find_object(address, &result.found) == 0;
 }
 
 int find_host_object(void* address, FoundObject* result) {

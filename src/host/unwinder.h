@@ -22,4 +22,7 @@ Status hook_unwinders(const UnwinderHooks& hooks);
 // What the hooked slots led to: the answer for an address in no guest. Safe in a signal handler.
 int find_host_object(void* address, FoundObject* result);
 
+// Takes no lock. Always false before glibc 2.35.
+bool is_in_host_object(void* address);
+
 }  // namespace elfspace::host

@@ -1,4 +1,4 @@
-// Who is calling? A tail call to dlsym compiles to a jump, so the return address may lie. Instead
+// Who is calling? A call in a `return` compiles to a jump, so the return address may lie. Instead
 // each guest is bound to a thunk of its own, which adds a Caller in front of the arguments.
 #pragma once
 
